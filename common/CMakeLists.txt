@@ -1,0 +1,34 @@
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
+find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
+
+add_library(dllama_common STATIC
+  model/attention.cpp
+  model/cpu_device.cpp
+  model/kv_cache.cpp
+  model/logits.cpp
+  model/messages.cpp
+  model/plan.cpp
+  model/rank.cpp
+  model/shard_weights.cpp
+  model/spec.cpp
+  model/speed.cpp
+  model/step.cpp
+  net/address.cpp
+  net/channel.cpp
+  net/emulated_link.cpp
+  net/exchange.cpp
+  net/handshake.cpp
+  net/mesh.cpp
+  net/partial_sums.cpp
+  net/tcp.cpp
+  system/files.cpp
+  system/local_node.cpp
+  system/machine.cpp
+  system/memory.cpp
+  system/report.cpp
+  system/thread_pool.cpp)
+target_include_directories(dllama_common SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
+target_compile_definitions(dllama_common PRIVATE ASIO_NO_DEPRECATED)
+target_link_libraries(dllama_common
+  PUBLIC dllama_kernels dllama_proto fmt::fmt Threads::Threads
+  PRIVATE PkgConfig::hwloc PkgConfig::xxhash)

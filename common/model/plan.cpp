@@ -1,0 +1,103 @@
+#include "common/model/plan.h"
+
+#include <algorithm>
+
+#include "common/system/error.h"
+#include "kernels/cpu/packing.h"
+
+namespace dllama {
+namespace {
+
+void check_covers(const Plan& plan, Range ranks, Range Shard::*member, size_t total, size_t multiple,
+                  const char* what) {
+  size_t next = 0;
+  for (size_t rank = ranks.begin; rank < ranks.end; ++rank) {
+    const Range range = plan.shards[rank].*member;
+    if (range.begin != next || range.end < next || (range.end % multiple != 0 && range.end != total)) {
+      throw Error("the plan gives rank {} the {} from {} to {}", rank, what, range.begin, range.end);
+    }
+    next = range.end;
+  }
+  if (next != total) throw Error("the plan places {} {} instead of {}", next, what, total);
+}
+
+Slice slice_of(const ModelSpec& spec, const Shard& shard, TensorId id) {
+  const Shape shape = spec.shape(id.role);
+  Slice slice{id, spec.type(id), {0, shape.rows}, {0, shape.columns}};
+  if (id.role == Role::Query) slice.rows = shard.heads.times(spec.head_size);
+  if (id.role == Role::Key || id.role == Role::Value) slice.rows = shard.kv_heads(spec).times(spec.head_size);
+  if (id.role == Role::AttentionOut) slice.columns = shard.heads.times(spec.head_size);
+  if (id.role == Role::Gate || id.role == Role::Up) slice.rows = shard.hidden;
+  if (id.role == Role::Down) slice.columns = shard.hidden;
+  if (id.role == Role::Output) slice.rows = shard.vocabulary;
+  return slice;
+}
+
+}  // namespace
+
+Range Shard::kv_heads(const ModelSpec& spec) const {
+  if (heads.empty()) return {};
+  return {heads.begin / spec.heads_per_kv_head(), ceil_div(heads.end, spec.heads_per_kv_head())};
+}
+
+Range Plan::stage_of(size_t rank) const {
+  Range stage{rank, rank + 1};
+  while (stage.begin > 0 && shards[stage.begin - 1].layers == shards[rank].layers) --stage.begin;
+  while (stage.end < shards.size() && shards[stage.end].layers == shards[rank].layers) ++stage.end;
+  return stage;
+}
+
+void Plan::validate(const ModelSpec& spec) const {
+  constexpr size_t kMostPages = size_t{1} << 18U;
+  if (shards.empty() || shards.size() > kMostRanks) {
+    throw Error("a cluster has from 1 to {} nodes, not {}", kMostRanks, shards.size());
+  }
+  if (kv_pages == 0 || kv_pages > kMostPages) throw Error("the plan asks for {} KV pages", kv_pages);
+  size_t next_layer = 0;
+  for (Range stage; stage.end < shards.size();) {
+    stage = stage_of(stage.end);
+    const Range layers = shards[stage.begin].layers;
+    if (layers.begin != next_layer || layers.end <= layers.begin) {
+      throw Error("the plan gives rank {} the layers from {} to {}", stage.begin, layers.begin, layers.end);
+    }
+    next_layer = layers.end;
+    check_covers(*this, stage, &Shard::heads, spec.heads, 1, "heads");
+    check_covers(*this, stage, &Shard::hidden, spec.hidden, kBlock, "feed-forward rows");
+    check_covers(*this, stage, &Shard::vocabulary, stage.end == shards.size() ? spec.vocabulary : 0, kBlock,
+                 "vocabulary rows");
+  }
+  if (next_layer != spec.layers) throw Error("the plan places {} layers instead of {}", next_layer, spec.layers);
+}
+
+std::vector<Slice> Slice::pieces() const {
+  constexpr size_t kPieceBytes = 512 << 10;
+  const size_t step = kPanelRows * std::max<size_t>(1, kPieceBytes / panel_bytes(type, columns.size()));
+  std::vector<Slice> result;
+  for (size_t row = rows.begin; row < rows.end; row += step) {
+    result.push_back({id, type, {row, std::min(row + step, rows.end)}, columns});
+  }
+  return result;
+}
+
+std::vector<Slice> slices_of(const ModelSpec& spec, const Shard& shard) {
+  std::vector<Slice> slices;
+  const auto add = [&](TensorId id) {
+    if (const Slice slice = slice_of(spec, shard, id); slice.bytes() > 0) slices.push_back(slice);
+  };
+  for (size_t layer = shard.layers.begin; layer < shard.layers.end; ++layer) {
+    for (size_t role = kModelRoles; role < kModelRoles + kLayerRoles; ++role) add({static_cast<Role>(role), layer});
+  }
+  if (!shard.vocabulary.empty()) {
+    add({Role::OutputNorm});
+    add({Role::Output});
+  }
+  return slices;
+}
+
+uint64_t weight_bytes(const ModelSpec& spec, const Shard& shard) {
+  uint64_t bytes = 0;
+  for (const Slice& slice : slices_of(spec, shard)) bytes += slice.bytes();
+  return bytes;
+}
+
+}  // namespace dllama

@@ -1,0 +1,59 @@
+// Who holds which part of a model.
+#pragma once
+
+#include <vector>
+
+#include "common/model/spec.h"
+#include "common/net/partial_sums.h"
+#include "common/system/range.h"
+
+namespace dllama {
+
+inline constexpr size_t kMostRanks = 64;
+
+/// One rank's part. Ranges may be unequal between ranks, and all but `layers` may be empty.
+struct Shard {
+  Range layers;
+  /// Query heads. Ranks that share a group of them each hold its KV head.
+  Range heads;
+  /// Feed-forward rows, cut at multiples of kBlock.
+  Range hidden;
+  /// Rows of the output matrix, cut at multiples of kBlock. Only the last stage has any.
+  Range vocabulary;
+
+  [[nodiscard]] Range kv_heads(const ModelSpec& spec) const;
+  bool operator==(const Shard&) const = default;
+};
+
+/// A chain of stages: each is a run of consecutive ranks that split the same layers. Rank 0 is the root.
+struct Plan {
+  std::vector<Shard> shards;
+  size_t kv_pages = 0;
+  ExchangeType exchange_type = ExchangeType::Q80;
+
+  /// The ranks of the stage that holds `rank`.
+  [[nodiscard]] Range stage_of(size_t rank) const;
+  [[nodiscard]] bool has_one_stage() const { return stage_of(0).end == shards.size(); }
+
+  /// Throws Error unless every row of every matrix has an owner, and only one.
+  void validate(const ModelSpec& spec) const;
+};
+
+/// The part of one tensor that a rank holds.
+struct Slice {
+  TensorId id;
+  WeightType type;
+  Range rows;
+  Range columns;
+
+  [[nodiscard]] size_t row_size() const { return row_bytes(type, columns.size()); }
+  [[nodiscard]] size_t bytes() const { return rows.size() * row_size(); }
+  /// The slice cut into runs of whole panels, of a size that is good to send and to repack at once.
+  [[nodiscard]] std::vector<Slice> pieces() const;
+};
+
+/// All that a shard holds, in a fixed order and without empty slices.
+std::vector<Slice> slices_of(const ModelSpec& spec, const Shard& shard);
+uint64_t weight_bytes(const ModelSpec& spec, const Shard& shard);
+
+}  // namespace dllama

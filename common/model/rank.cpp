@@ -1,0 +1,141 @@
+#include "common/model/rank.h"
+
+#include <xxhash.h>
+
+#include <cmath>
+#include <cstring>
+
+namespace dllama {
+
+Rank::Rank(ModelSpec spec, Plan plan, size_t rank, Mesh& mesh, LocalNode& node)
+    : spec_(std::move(spec)),
+      plan_(std::move(plan)),
+      rank_(rank),
+      stage_(plan_.stage_of(rank)),
+      mesh_(mesh),
+      pool_(node.pool()),
+      device_(spec_, shard(), plan_.kv_pages, node.kernels(), node.pool()),
+      exchange_(mesh, stage_, rank, plan_.exchange_type, node.kernels(), kMostStepRows * spec_.width),
+      scanner_(node.kernels()),
+      residual_(kMostStepRows * spec_.width),
+      turns_(kMostStepRows * spec_.head_size) {}
+
+uint64_t Rank::memory_needed(const ModelSpec& spec, const Shard& shard, size_t kv_pages) {
+  constexpr uint64_t kProgramBytes = 32 << 20;
+  const size_t floats_per_row = 8 * spec.width + 4 * shard.heads.size() * spec.head_size + shard.hidden.size();
+  return weight_bytes(spec, shard) + KvCache::bytes(spec, shard, kv_pages) +
+         (kMostStepRows * floats_per_row + kMostScoredRows * shard.vocabulary.size()) * sizeof(float) + kProgramBytes;
+}
+
+Reply Rank::run(const Step& step) {
+  const Clock::time_point start = Clock::now();
+  const Traffic traffic_before = mesh_.traffic();
+  Reply reply;
+  if (!step.segments.empty()) {
+    rank_ == 0 ? send_rows(step, {1, stage_.end}) : receive_input(step);
+    cut_batches(step);
+    run_layers();
+    if (stage_.size() > 1) reply.residual_hash = XXH3_64bits(residual_.data(), input(step).size_bytes());
+    if (stage_.end == plan_.shards.size()) {
+      score(step);
+    } else if (rank_ == stage_.begin) {
+      send_rows(step, plan_.stage_of(stage_.end));
+    }
+  }
+  for (const LogitQuery& query : step.queries) {
+    if (shard().vocabulary.empty()) break;
+    if (query.row >= scored_rows_) throw Error("a query asks for row {} of {} scored rows", query.row, scored_rows_);
+    reply.summaries.push_back(scanner_.scan(device_.logits(query.row), shard().vocabulary.begin, query));
+  }
+  reply.compute_seconds = seconds_since(start) - (mesh_.traffic() - traffic_before).seconds;
+  return reply;
+}
+
+void Rank::run_layers() {
+  const bool overlap = plan_.shards.size() > 1 && batches_[0].rows.size() > 1;
+  if (overlap) pool_.set_chore([this] { keep_links_moving(); });
+  const std::unique_ptr<ThreadPool, void (*)(ThreadPool*)> end_chore(&pool_, [](auto* pool) { pool->set_chore({}); });
+
+  for (size_t layer = shard().layers.begin; layer < shard().layers.end; ++layer) {
+    const TensorId after_layer = layer + 1 < spec_.layers ? TensorId{Role::Query, layer + 1} : TensorId{Role::Output};
+    for (Batch& batch : batches_) {
+      if (batch.rows.empty()) continue;
+      if (exchanging_ == &batch) finish_exchange();
+      start_exchange(batch, device_.attention(layer, batch), {Role::Gate, layer});
+    }
+    for (Batch& batch : batches_) {
+      if (batch.rows.empty()) continue;
+      if (exchanging_ == &batch) finish_exchange();
+      start_exchange(batch, device_.feed_forward(layer, batch), after_layer);
+    }
+  }
+  finish_exchange();
+}
+
+void Rank::start_exchange(const Batch& batch, std::span<const float> partial, TensorId next_matrix) {
+  finish_exchange();
+  if (partial.empty()) return;
+  exchange_.start(partial, {batch.residual, partial.size()});
+  exchanging_ = &batch;
+  next_matrix_ = next_matrix;
+}
+
+void Rank::finish_exchange() {
+  size_t turn = 0;
+  exchange_.finish([&] { return device_.prefetch(next_matrix_, turn++); });
+  exchanging_ = nullptr;
+}
+
+/// Called between tasks, since socket buffers alone cannot carry a large message while this rank computes.
+void Rank::keep_links_moving() {
+  if (Clock::now() < next_pump_) return;
+  mesh_.pump();
+  exchange_.advance();
+  next_pump_ = Clock::now() + std::chrono::microseconds(500);
+}
+
+void Rank::receive_input(const Step& step) {
+  const size_t sender = stage_.begin == 0 ? 0 : plan_.stage_of(stage_.begin - 1).begin;
+  const std::span<const std::byte> rows = mesh_.receive(sender, FrameType::Rows);
+  if (rows.size() != input(step).size_bytes()) throw LinkError("{} sent rows of the wrong size", mesh_.name(sender));
+  std::memcpy(residual_.data(), rows.data(), rows.size());
+}
+
+void Rank::send_rows(const Step& step, Range ranks) {
+  for (size_t rank = ranks.begin; rank < ranks.end; ++rank)
+    mesh_.send(rank, FrameType::Rows, std::as_bytes(input(step)));
+}
+
+void Rank::cut_batches(const Step& step) {
+  const size_t rows = step.rows();
+  const size_t first_half = stage_.size() > 1 && rows >= kFewestRowsToHalve ? rows / 2 : rows;
+  for (size_t half = 0; half < batches_.size(); ++half) {
+    batches_[half].rows.clear();
+    batches_[half].residual = residual_.data() + half * first_half * spec_.width;
+    batches_[half].turns = turns_.data() + half * first_half * spec_.head_size;
+  }
+  const size_t pairs = spec_.head_size / 2;
+  for (const Segment& segment : step.segments) {
+    for (size_t row = 0; row < segment.rows; ++row) {
+      Batch& batch = batches_[batches_[0].rows.size() < first_half ? 0 : 1];
+      const size_t position = segment.position + row;
+      float* turns = batch.turns + batch.rows.size() * spec_.head_size;
+      for (size_t pair = 0; pair < pairs; ++pair) {
+        const double angle = static_cast<double>(position) * spec_.rope_frequencies[pair];
+        turns[pair] = static_cast<float>(std::cos(angle));
+        turns[pairs + pair] = static_cast<float>(std::sin(angle));
+      }
+      batch.rows.push_back({&segment, position, batch.rows.size(), row + segment.scored_rows >= segment.rows});
+    }
+  }
+}
+
+void Rank::score(const Step& step) {
+  // The last layer left only the scored rows, at the start of each half.
+  std::memmove(residual_.data() + batches_[0].rows.size() * spec_.width, batches_[1].residual,
+               batches_[1].rows.size() * spec_.width * sizeof(float));
+  scored_rows_ = step.scored_rows();
+  device_.score(residual_.data(), scored_rows_);
+}
+
+}  // namespace dllama

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "common/model/cpu_device.h"
+#include "common/model/logits.h"
+#include "common/model/step.h"
+#include "common/net/exchange.h"
+#include "common/system/local_node.h"
+
+namespace dllama {
+
+/// A smaller step stays whole: a second pass over the weights would cost more than the overlap saves.
+inline constexpr size_t kFewestRowsToHalve = 24;
+
+/// The forward pass over one shard. The root and every worker run this same code; one machine is a cluster of one.
+class Rank {
+ public:
+  Rank(ModelSpec spec, Plan plan, size_t rank, Mesh& mesh, LocalNode& node);
+
+  /// What a rank needs for its shard: weights, a full KV cache and working memory.
+  static uint64_t memory_needed(const ModelSpec& spec, const Shard& shard, size_t kv_pages);
+
+  [[nodiscard]] const ModelSpec& spec() const { return spec_; }
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  ShardWeights& weights() { return device_.weights(); }
+
+  /// Where the root puts a step's embeddings before running it. The other ranks receive theirs.
+  std::span<float> input(const Step& step) { return {residual_.data(), step.rows() * spec_.width}; }
+
+  /// The step must be valid.
+  Reply run(const Step& step);
+
+ private:
+  [[nodiscard]] const Shard& shard() const { return plan_.shards[rank_]; }
+  void receive_input(const Step& step);
+  void send_rows(const Step& step, Range ranks);
+  void cut_batches(const Step& step);
+  void run_layers();
+  void start_exchange(const Batch& batch, std::span<const float> partial, TensorId next_matrix);
+  void finish_exchange();
+  void keep_links_moving();
+  void score(const Step& step);
+
+  ModelSpec spec_;
+  Plan plan_;
+  size_t rank_;
+  Range stage_;
+  Mesh& mesh_;
+  ThreadPool& pool_;
+  CpuDevice device_;
+  Exchange exchange_;
+  LogitScanner scanner_;
+  Buffer<float> residual_;
+  Buffer<float> turns_;
+  /// A large step is cut in two, so that one half is computed while the other's sums are on the wire.
+  std::array<Batch, 2> batches_;
+  const Batch* exchanging_ = nullptr;
+  TensorId next_matrix_{};
+  Clock::time_point next_pump_;
+  size_t scored_rows_ = 0;
+};
+
+}  // namespace dllama

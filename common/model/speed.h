@@ -1,0 +1,18 @@
+#pragma once
+
+#include "common/system/local_node.h"
+
+namespace dllama {
+
+/// How fast a node's own Q40 kernels run.
+struct NodeSpeed {
+  /// Weights streamed from memory for one token.
+  double stream_bytes_per_second = 0;
+  /// Multiply-adds in a prompt.
+  double products_per_second = 0;
+};
+
+/// Takes about a second, and up to half the free memory for weights that no cache can hold.
+NodeSpeed measure_speed(LocalNode& node);
+
+}  // namespace dllama

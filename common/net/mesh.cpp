@@ -1,0 +1,136 @@
+#include "common/net/mesh.h"
+
+#include <algorithm>
+
+namespace dllama {
+namespace {
+
+constexpr auto kHeartbeatInterval = std::chrono::seconds(1);
+constexpr auto kSpinTime = std::chrono::milliseconds(5);
+
+}  // namespace
+
+void sleep_on(std::span<pollfd> requests, Clock::time_point wake_time) {
+  const int64_t nanoseconds = std::max<int64_t>(0, std::chrono::nanoseconds(wake_time - Clock::now()).count());
+  const timespec timeout{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+  ppoll(requests.data(), requests.size(), &timeout, nullptr);
+}
+
+Mesh::~Mesh() {
+  {
+    const std::lock_guard lock(heartbeat_mutex_);
+    stopping_ = true;
+  }
+  heartbeat_wake_.notify_one();
+  if (heartbeat_.joinable()) heartbeat_.join();
+}
+
+void Mesh::add(size_t rank, std::unique_ptr<Channel> channel) {
+  const std::lock_guard lock(heartbeat_mutex_);
+  peers_.resize(std::max(peers_.size(), rank + 1));
+  peers_[rank].channel = std::move(channel);
+  if (!heartbeat_.joinable()) heartbeat_ = std::thread([this] { send_heartbeats(); });
+}
+
+void Mesh::send_heartbeats() {
+  std::unique_lock lock(heartbeat_mutex_);
+  while (!heartbeat_wake_.wait_for(lock, kHeartbeatInterval, [this] { return stopping_; })) {
+    for (const Peer& peer : peers_) {
+      if (peer.channel) peer.channel->beat();
+    }
+  }
+}
+
+void Mesh::send(size_t rank, FrameType type, std::span<const std::byte> payload) {
+  const Clock::time_point start = Clock::now();
+  peers_[rank].channel->send(type, payload);
+  traffic_.sent_bytes += kFrameHeaderBytes + payload.size();
+  traffic_.seconds += seconds_since(start);
+}
+
+void Mesh::send_error(std::string_view message) {
+  for (const Peer& peer : peers_) {
+    if (peer.channel) peer.channel->send_error(message);
+  }
+}
+
+void Mesh::pump() {
+  const Clock::time_point start = Clock::now();
+  for (const Peer& peer : peers_) {
+    if (peer.channel) peer.channel->pump();
+  }
+  traffic_.seconds += seconds_since(start);
+}
+
+void Mesh::pump_backlogs() {
+  for (const Peer& peer : peers_) {
+    if (peer.channel && peer.channel->backlog() > 0) peer.channel->pump();
+  }
+}
+
+bool Mesh::has_frame(size_t rank) {
+  const bool has = peers_[rank].channel->has_frame();
+  peers_[rank].awaited |= !has;
+  return has;
+}
+
+void Mesh::check(size_t rank) {
+  peers_[rank].channel->pump();
+  peers_[rank].channel->check();
+}
+
+bool Mesh::has_room(size_t rank, size_t backlog) {
+  check(rank);
+  const bool has = peers_[rank].channel->backlog() <= backlog;
+  peers_[rank].awaited |= !has;
+  return has;
+}
+
+void Mesh::wait(FunctionRef<bool()> done) {
+  wait(done, [] { return false; });
+}
+
+void Mesh::wait(FunctionRef<bool()> done, FunctionRef<bool()> idle) {
+  const Clock::time_point start = Clock::now();
+  const double seconds_before = traffic_.seconds;
+  for (;;) {
+    for (Peer& peer : peers_) peer.awaited = false;
+    pump_backlogs();
+    if (done()) break;
+    if (Clock::now() - start > kSpinTime) {
+      sleep(start);
+    } else if (!idle()) {
+      std::this_thread::yield();
+    }
+  }
+  traffic_.seconds = seconds_before + seconds_since(start);
+}
+
+void Mesh::sleep(Clock::time_point wait_start) {
+  const Clock::time_point now = Clock::now();
+  Clock::time_point wake_time = now + kHeartbeatInterval;
+  poll_requests_.clear();
+  for (const Peer& peer : peers_) {
+    if (!peer.channel || (!peer.awaited && peer.channel->backlog() == 0)) continue;
+    if (peer.awaited && now - std::max(wait_start, peer.channel->last_heard()) > kSilenceLimit) {
+      throw LinkError("{} has been silent for {} seconds", peer.channel->name(), kSilenceLimit.count());
+    }
+    poll_requests_.push_back(peer.channel->poll_request(wake_time));
+  }
+  sleep_on(poll_requests_, wake_time);
+}
+
+Frame Mesh::receive(size_t rank) {
+  if (!has_frame(rank)) wait([&] { return has_frame(rank); });
+  const Frame frame = peers_[rank].channel->next().value();
+  traffic_.received_bytes += kFrameHeaderBytes + frame.payload.size();
+  return frame;
+}
+
+std::span<const std::byte> Mesh::receive(size_t rank, FrameType type) {
+  const Frame frame = receive(rank);
+  if (frame.type != type) throw LinkError("{} sent a message out of turn", name(rank));
+  return frame.payload;
+}
+
+}  // namespace dllama

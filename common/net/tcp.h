@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "common/net/address.h"
+#include "common/net/link.h"
+
+namespace dllama {
+
+struct Connection {
+  std::unique_ptr<Link> link;
+  /// The other end, in numbers.
+  Address peer;
+};
+
+/// Tries each address of the host. Throws LinkError with the cause alone.
+Connection connect_tcp(const Address& address, Clock::duration timeout);
+
+bool is_loopback(const std::string& numeric_host);
+
+class Listener {
+ public:
+  /// An empty host means every IPv4 and IPv6 address, and port 0 any free port.
+  explicit Listener(const Address& address);
+  ~Listener();
+
+  [[nodiscard]] Address address() const;
+  [[nodiscard]] int descriptor() const;
+
+  /// Never blocks: the link is null when nobody is waiting.
+  Connection accept();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace dllama

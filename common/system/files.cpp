@@ -1,0 +1,80 @@
+#include "common/system/files.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <random>
+
+#include "common/system/error.h"
+#include "common/system/report.h"
+
+namespace dllama {
+namespace {
+
+Path xdg_folder(const char* variable, const char* under_home) {
+  if (const auto folder = environment(variable)) return *folder;
+  if (const auto home = environment("HOME")) return Path(*home) / under_home;
+  if (const passwd* user = getpwuid(getuid())) return Path(user->pw_dir) / under_home;
+  throw Error("this user has no home folder: set HOME or {}", variable);
+}
+
+}  // namespace
+
+MappedFile::MappedFile(Path path) : path_(std::move(path)) {
+  const int descriptor = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) throw Error("cannot open {}: {}", path_.string(), last_system_error());
+  const std::shared_ptr<void> closer(nullptr, [descriptor](void*) { close(descriptor); });
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) throw Error("{} is not a file", path_.string());
+  size_ = static_cast<size_t>(status.st_size);
+  if (size_ == 0) return;
+  void* data = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (data == MAP_FAILED) throw Error("cannot map {}: {}", path_.string(), last_system_error());
+  data_.reset(data, [size = size_](void* address) { munmap(address, size); });
+}
+
+AtomicFile::AtomicFile(Path path)
+    : path_(std::move(path)),
+      temporary_(fmt::format("{}.{:08x}.partial", path_.string(), std::random_device()())),
+      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) throw Error("cannot write {}: {}", path_.string(), last_system_error());
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0) throw Error("cannot write {}: {}", path_.string(), last_system_error());
+    bytes = bytes.subspan(static_cast<size_t>(written));
+  }
+}
+
+void AtomicFile::commit() {
+  if (close(std::exchange(descriptor_, -1)) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) {
+    throw Error("cannot write {}: {}", path_.string(), last_system_error());
+  }
+}
+
+void write_file_atomically(const Path& path, std::string_view content) {
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(content)));
+  file.commit();
+}
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+Path cache_home() { return xdg_folder("XDG_CACHE_HOME", ".cache"); }
+Path state_home() { return xdg_folder("XDG_STATE_HOME", ".local/state"); }
+
+}  // namespace dllama

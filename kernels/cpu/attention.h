@@ -1,0 +1,66 @@
+// Attention over one span of an F16 cache, and the writing of that cache.
+#pragma once
+
+#include "kernels/cpu/float_matmul.h"
+
+namespace dllama {
+namespace {
+
+/// Values saturate, because attention multiplies hidden positions by zero and so needs the whole cache finite.
+__attribute__((flatten)) inline void store_position(const float* key, const float* value, size_t head_size, size_t slot,
+                                                    Half* page) {
+  const auto saturated = [](Floats x) {
+    const Floats limit(kLargestHalf);
+    return xsimd::select(xsimd::abs(x) <= limit, x, xsimd::copysign(limit, x));
+  };
+  Half* values = page + (kPagePositions + slot) * head_size;
+  for (size_t channel = 0; channel < head_size; channel += kLanes) {
+    Half keys[kLanes];
+    store(saturated(load(key + channel)), keys);
+    for (size_t lane = 0; lane < kLanes; ++lane) page[(channel + lane) * kPagePositions + slot] = keys[lane];
+    store(saturated(load(value + channel)), values + channel);
+  }
+}
+
+/// Turns the first `visible` scores into exp(score - maximum), and the rest, up to `count`, into zero.
+__attribute__((flatten)) inline SoftmaxPart exponentiate(float* scores, size_t visible, size_t count) {
+  const size_t padded = round_up(visible, kLanes);
+  for (size_t i = visible; i < padded; ++i) scores[i] = -__builtin_inff();
+  Floats maxima = load(scores);
+  for (size_t i = kLanes; i < padded; i += kLanes) maxima = xsimd::max(maxima, load(scores + i));
+  const float maximum = max_of(maxima);
+  Floats sums(0.0F);
+  for (size_t i = 0; i < padded; i += kLanes) {
+    const Floats weights = exp_of_nonpositive(load(scores + i) - maximum);
+    weights.store_unaligned(scores + i);
+    sums += weights;
+  }
+  for (size_t i = padded; i < count; ++i) scores[i] = 0.0F;
+  return {maximum, sum_of(sums)};
+}
+
+inline void attend(const AttentionSpan& span) {
+  const size_t positions = span.visible[span.query_count - 1];
+  const size_t pages = ceil_div(positions, kPagePositions);
+  const auto values_of = [&](size_t page) { return span.pages[page] + kPagePositions * span.head_size; };
+
+  for (size_t page = 0; page < pages; ++page) {
+    multiply_floats<Half>(
+        {span.pages[page], page + 1 < pages ? span.pages[page + 1] : values_of(0), span.head_size, kPagePositions,
+         span.queries, span.head_size, span.scores + page * kPagePositions, kSpanPositions, false},
+        span.query_count);
+  }
+  for (size_t query = 0; query < span.query_count; ++query) {
+    span.parts[query] = exponentiate(span.scores + query * kSpanPositions, span.visible[query], positions);
+  }
+  for (size_t page = 0; page < pages; ++page) {
+    const bool last = page + 1 == pages;
+    multiply_floats<Half>({values_of(page), last ? span.next_page : values_of(page + 1),
+                           last ? positions - page * kPagePositions : kPagePositions, span.head_size,
+                           span.scores + page * kPagePositions, kSpanPositions, span.values, span.head_size, page > 0},
+                          span.query_count);
+  }
+}
+
+}  // namespace
+}  // namespace dllama

@@ -1,0 +1,33 @@
+#include "kernels/cpu/isa/paired_dot.h"
+#include "kernels/cpu/make_kernel_set.h"
+
+namespace dllama {
+namespace {
+
+struct Avx2 : QuadByQuad {
+  static constexpr size_t kTileVectors = 2;
+  static constexpr size_t kTileRows = 4;
+  static constexpr bool kUnsignedBytes = false;
+
+  template <bool Narrow>
+  using Dot = PairedDot<Avx2, Narrow>;
+
+  template <bool Narrow>
+  static Shorts multiply(Bytes codes, Ints quad) {
+    const auto a = reinterpret_cast<__m256i>(codes);
+    const auto b = reinterpret_cast<__m256i>(quad);
+    // Full bytes would saturate as unsigned codes, so their signs move to the activations.
+    return reinterpret_cast<Shorts>(Narrow ? _mm256_maddubs_epi16(a, b)
+                                           : _mm256_maddubs_epi16(_mm256_abs_epi8(a), _mm256_sign_epi8(b, a)));
+  }
+
+  static Ints widen(Shorts pairs) {
+    return reinterpret_cast<Ints>(_mm256_madd_epi16(reinterpret_cast<__m256i>(pairs), _mm256_set1_epi16(1)));
+  }
+};
+
+}  // namespace
+
+extern constinit const KernelSet kAvx2Kernels = make_kernel_set<Avx2>("avx2");
+
+}  // namespace dllama

@@ -1,0 +1,20 @@
+#include "kernels/cpu/isa/vnni_dot.h"
+#include "kernels/cpu/make_kernel_set.h"
+
+namespace dllama {
+namespace {
+
+struct Avx512Vnni : QuadByQuad {
+  static constexpr size_t kTileVectors = 2;
+  static constexpr size_t kTileRows = 6;
+  static constexpr bool kUnsignedBytes = true;
+
+  template <bool Narrow>
+  using Dot = VnniDot;
+};
+
+}  // namespace
+
+extern constinit const KernelSet kAvx512VnniKernels = make_kernel_set<Avx512Vnni>("avx512-vnni");
+
+}  // namespace dllama

@@ -1,0 +1,20 @@
+#include "kernels/cpu/isa/vnni_dot.h"
+#include "kernels/cpu/make_kernel_set.h"
+
+namespace dllama {
+namespace {
+
+struct AvxVnni : QuadByQuad {
+  static constexpr size_t kTileVectors = 2;
+  static constexpr size_t kTileRows = 5;
+  static constexpr bool kUnsignedBytes = true;
+
+  template <bool Narrow>
+  using Dot = VnniDot;
+};
+
+}  // namespace
+
+extern constinit const KernelSet kAvxVnniKernels = make_kernel_set<AvxVnni>("avx-vnni");
+
+}  // namespace dllama

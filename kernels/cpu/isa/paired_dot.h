@@ -1,0 +1,41 @@
+// Dot products for instruction sets that multiply bytes into 16-bit sums of two.
+#pragma once
+
+#include "kernels/cpu/simd.h"
+
+namespace dllama {
+namespace {
+
+/// `Pairs::multiply<Narrow>` gives the 16-bit sums of two products, and `Pairs::widen` adds neighbours into 32 bits.
+template <class Pairs, bool Narrow>
+struct PairedDot {
+  using Sum = std::conditional_t<Narrow, Shorts, Ints>;
+
+  static Sum start(int32_t /*bias*/) { return Sum{}; }
+
+  template <size_t Quad>
+  static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
+    const Shorts pairs = Pairs::template multiply<Narrow>(codes, broadcast(load_as<int32_t>(activations + 4 * Quad)));
+    if constexpr (Narrow) {
+      sum += pairs;
+    } else {
+      sum += Pairs::widen(pairs);
+    }
+#if defined(__x86_64__)
+    // Stops the compiler from regrouping the sums, which keeps every product alive and spills them all.
+    asm("" : "+x"(sum));
+#endif
+    return sum;
+  }
+
+  static Ints finish(Sum sum, int32_t bias) {
+    if constexpr (Narrow) {
+      return Pairs::widen(sum) + bias;
+    } else {
+      return sum + bias;
+    }
+  }
+};
+
+}  // namespace
+}  // namespace dllama

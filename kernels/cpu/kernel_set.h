@@ -1,0 +1,88 @@
+// What one instruction set's kernels offer. A row's result never depends on the other rows of a call.
+// Every length is a multiple of kBlock unless its comment says otherwise.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/weight_type.h"
+
+namespace dllama {
+
+/// Q80 activations as the integer kernels read them.
+struct ActivationBlock {
+  int8_t values[kBlock];
+  float scale;
+  /// Minus eight times the sum of the values: what makes up for nibbles that are read without their offset.
+  int32_t nibble_bias;
+};
+
+/// output[row][weight row] = input[row] · weights[weight row], over consecutive panels.
+struct Product {
+  WeightType type;
+  const std::byte* panels;
+  size_t panel_count;
+  size_t columns;
+  const ActivationBlock* blocks;  ///< [rows][columns / kBlock], read for quantised weights
+  const float* floats;            ///< [rows][columns], read for the others
+  size_t rows;
+  float* output;
+  size_t output_stride;
+};
+
+/// One KV head's page holds keys as [channel][position], then values as [position][channel].
+inline constexpr size_t kPagePositions = 64;
+/// Attention is computed in spans that start at multiples of this, whatever the batch or the thread count.
+inline constexpr size_t kSpanPages = 4;
+inline constexpr size_t kSpanPositions = kSpanPages * kPagePositions;
+
+/// A softmax over part of the positions: its largest score, and the sum of exp(score - maximum).
+struct SoftmaxPart {
+  float maximum;
+  float sum;
+};
+
+/// Some queries of one KV head against one span of its cache.
+struct AttentionSpan {
+  const Half* pages[kSpanPages];
+  const Half* next_page;  ///< to prefetch; any address will do
+  size_t head_size;
+  size_t query_count;
+  const float* queries;     ///< [query][head_size], already scaled
+  const uint32_t* visible;  ///< positions that each query sees: at least 1, never decreasing
+  float* scores;            ///< scratch of [query][kSpanPositions]
+  float* values;            ///< out: [query][head_size], not yet divided by the sum
+  SoftmaxPart* parts;       ///< out: [query]
+};
+
+enum class RopeLayout : uint8_t { AdjacentPairs, Halves };
+
+struct KernelSet {
+  const char* name;
+
+  void (*multiply)(const Product& product);
+  void (*quantize)(const float* values, size_t count, ActivationBlock* blocks);
+
+  void (*rms_norm)(const float* values, const float* weights, size_t count, float epsilon, float* output);
+  /// gate = silu(gate) * up
+  void (*swiglu)(float* gate, const float* up, size_t count);
+  /// target = target * target_factor + source * source_factor
+  void (*blend)(float* target, float target_factor, const float* source, float source_factor, size_t count);
+  /// `turns` holds head_size / 2 cosines, then as many sines.
+  void (*rotate)(const float* head, const float* turns, size_t head_size, RopeLayout layout, float factor,
+                 float* output);
+
+  void (*store_position)(const float* key, const float* value, size_t head_size, size_t slot, Half* page);
+  void (*attend)(const AttentionSpan& span);
+
+  /// These two give the same bits in every set.
+  void (*encode_q80)(const float* values, size_t count, BlockQ80* blocks);
+  void (*add_q80)(const BlockQ80* blocks, size_t count, float* sums);
+
+  /// The largest of each kBlock values.
+  void (*block_maxima)(const float* values, size_t count, float* maxima);
+  /// For each kBlock values, the sum of exp((value - maximum) * factor) over those above `floor`.
+  void (*block_masses)(const float* values, size_t count, float maximum, float factor, float floor, float* masses);
+};
+
+}  // namespace dllama

@@ -1,0 +1,62 @@
+#include "root/cluster/cluster.h"
+
+#include "common/model/messages.h"
+#include "common/net/control.h"
+#include "root/cluster/loader.h"
+
+namespace dllama {
+
+Cluster::Cluster(Nodes& nodes, const Model& model, const Plan& plan)
+    : mesh_(nodes.mesh()),
+      model_(model),
+      root_(model.spec, plan, 0, nodes.mesh(), nodes.local()),
+      weight_bytes_sent_(load_shards(nodes, model, root_)),
+      compute_seconds_(nodes.size()) {}
+
+void Cluster::submit(const Step& step, std::span<const Token> tokens) {
+  step.validate(spec(), plan());
+  if (tokens.size() != step.rows()) throw Error("a step of {} rows was given {} tokens", step.rows(), tokens.size());
+  for (size_t row = 0; row < tokens.size(); ++row) {
+    model_.embed(tokens[row], root_.input(step).subspan(row * spec().width, spec().width));
+  }
+  if (plan().shards.size() > 1) {
+    const std::string message = to_message(step).SerializeAsString();
+    for (size_t rank = 1; rank < plan().shards.size(); ++rank) mesh_.send(rank, FrameType::Step, bytes_of(message));
+  }
+  Flight& flight = in_flight_.emplace_back(Flight{step.queries, std::vector<LogitSummary>(step.queries.size())});
+  take_reply(flight, 0, root_.run(step));
+  // These share their links with the next step's exchanges, so they cannot be left waiting.
+  receive_replies(flight, {1, plan().stage_of(0).end});
+}
+
+std::vector<LogitSummary> Cluster::collect() {
+  receive_replies(in_flight_.at(0), {plan().stage_of(0).end, plan().shards.size()});
+  std::vector<LogitSummary> answers = std::move(in_flight_.front().answers);
+  in_flight_.pop_front();
+  return answers;
+}
+
+LogitSummary Cluster::ask(const LogitQuery& query) {
+  submit({{}, {query}}, {});
+  return collect().at(0);
+}
+
+void Cluster::receive_replies(Flight& flight, Range ranks) {
+  for (size_t rank = ranks.begin; rank < ranks.end; ++rank) {
+    take_reply(flight, rank, reply_from(receive_message<proto::Reply>(mesh_, rank, FrameType::Reply), spec()));
+  }
+}
+
+void Cluster::take_reply(Flight& flight, size_t rank, const Reply& reply) {
+  compute_seconds_[rank] += reply.compute_seconds;
+  if (rank == plan().stage_of(rank).begin) flight.stage_hash = reply.residual_hash;
+  if (reply.residual_hash != flight.stage_hash) {
+    throw LinkError("{} holds another residual than the first node of its stage; its hardware may be faulty",
+                    mesh_.name(rank));
+  }
+  if (plan().shards[rank].vocabulary.empty()) return;
+  if (reply.summaries.size() != flight.queries.size()) throw LinkError("{} left a query unanswered", mesh_.name(rank));
+  for (size_t i = 0; i < flight.queries.size(); ++i) flight.answers[i].merge(reply.summaries[i], flight.queries[i]);
+}
+
+}  // namespace dllama

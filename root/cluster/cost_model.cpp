@@ -1,0 +1,106 @@
+#include "root/cluster/cost_model.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/model/rank.h"
+
+namespace dllama {
+namespace {
+
+/// Norms, attention and waiting for threads, on top of the matrix products.
+constexpr double kOtherWork = 1.06;
+/// The part of a wait that prefetching the next matrix wins back, and the longest wait that it can fill.
+constexpr double kPrefetchGain = 0.5;
+constexpr double kPrefetchSeconds = 300e-6;
+
+enum Part : uint8_t { kAttention, kFeedForward, kOutput };
+
+/// The slowest rank's time for each part, over all the stage's layers.
+std::array<double, 3> compute_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, Range stage,
+                                      size_t rows) {
+  std::array<double, 3> slowest{};
+  for (size_t rank = stage.begin; rank < stage.end; ++rank) {
+    // One token passes through a chain's stages in turn, so each has its machine to itself.
+    const NodeSpeed& speed = rows == 1 && stage.size() == 1 ? survey[rank].speed_alone : survey[rank].speed;
+    std::array<double, 3> seconds{};
+    for (const Slice& slice : slices_of(spec, plan.shards[rank])) {
+      const Role role = slice.id.role;
+      const Part part = role < Role::AttentionNorm ? kOutput : role < Role::FeedForwardNorm ? kAttention : kFeedForward;
+      const size_t products = part == kOutput || rows == 1 ? 0 : rows * slice.rows.size() * slice.columns.size();
+      seconds[part] += kOtherWork * std::max(static_cast<double>(slice.bytes()) / speed.stream_bytes_per_second,
+                                             static_cast<double>(products) / speed.products_per_second);
+    }
+    for (size_t part = 0; part < slowest.size(); ++part) slowest[part] = std::max(slowest[part], seconds[part]);
+  }
+  return slowest;
+}
+
+/// Links between workers are taken to be like the worst of their links to the root.
+LinkSpeed worst_link(const Survey& survey, Range ranks) {
+  LinkSpeed worst{0, std::numeric_limits<double>::infinity()};
+  for (size_t rank = std::max<size_t>(1, ranks.begin); rank < ranks.end; ++rank) {
+    worst.delay_seconds = std::max(worst.delay_seconds, survey[rank].link.delay_seconds);
+    worst.bytes_per_second = std::min(worst.bytes_per_second, survey[rank].link.bytes_per_second);
+  }
+  return worst;
+}
+
+double transfer_seconds(const LinkSpeed& link, size_t hops, size_t bytes) {
+  return static_cast<double>(hops) * link.delay_seconds + static_cast<double>(bytes) / link.bytes_per_second;
+}
+
+double exchange_seconds(const LinkSpeed& link, size_t ranks, size_t bytes) {
+  if (ranks == 1) return 0;
+  return should_scatter(ranks, bytes) ? transfer_seconds(link, 2, 2 * (ranks - 1) * bytes / ranks)
+                                      : transfer_seconds(link, 1, (ranks - 1) * bytes);
+}
+
+double stage_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, Range stage, size_t rows) {
+  const std::array<double, 3> compute = compute_seconds(spec, plan, survey, stage, rows);
+  const auto layers = static_cast<double>(plan.shards[stage.begin].layers.size());
+  const size_t halves = rows >= kFewestRowsToHalve ? 2 : 1;
+  const double exchange =
+      exchange_seconds(worst_link(survey, stage), stage.size(),
+                       PartialSumCodec::usual_bytes(plan.exchange_type, rows * spec.width / halves));
+  const double layer_compute = compute[kAttention] + compute[kFeedForward];
+  if (halves == 1) {
+    return layer_compute + 2 * layers * (exchange - kPrefetchGain * std::min(exchange, kPrefetchSeconds)) +
+           compute[kOutput];
+  }
+  const double wire = 2 * layers * exchange;
+  return std::max(compute[kAttention], wire) + std::max(compute[kFeedForward], wire) + exchange + compute[kOutput];
+}
+
+double predict(const ModelSpec& spec, const Plan& plan, const Survey& survey, size_t rows, size_t chunks) {
+  const size_t ranks = plan.shards.size();
+  double first_chunk = worst_link(survey, {ranks - 1, ranks}).delay_seconds;  // the reply
+  double slowest_stage = 0;
+  for (Range stage; stage.end < ranks;) {
+    stage = plan.stage_of(stage.end);
+    const size_t receivers = stage.size() - (stage.begin == 0 ? 1 : 0);
+    const double input = transfer_seconds(worst_link(survey, stage), 1, receivers * rows * spec.width * sizeof(float));
+    const double work = stage_seconds(spec, plan, survey, stage, rows);
+    first_chunk += input + work;
+    slowest_stage = std::max(slowest_stage, stage.begin == 0 ? input + work : std::max(input, work));
+  }
+  return first_chunk + static_cast<double>(chunks - 1) * slowest_stage;
+}
+
+}  // namespace
+
+double predict_token_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey) {
+  return predict(spec, plan, survey, 1, 1);
+}
+
+double predict_prompt_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, size_t tokens) {
+  const size_t chunks = prompt_chunks(plan, tokens);
+  return predict(spec, plan, survey, ceil_div(tokens, chunks), chunks);
+}
+
+size_t prompt_chunks(const Plan& plan, size_t tokens) {
+  if (plan.has_one_stage()) return ceil_div(tokens, kMostStepRows);
+  return ceil_div(tokens, std::clamp<size_t>(tokens / (8 * plan.shards.size()), 18, 96));
+}
+
+}  // namespace dllama

@@ -1,0 +1,16 @@
+// Predicts a plan's speed from a survey. Pure functions.
+#pragma once
+
+#include "common/model/plan.h"
+#include "root/cluster/survey.h"
+
+namespace dllama {
+
+/// Early in a sequence, where the weights outweigh the KV cache.
+double predict_token_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey);
+double predict_prompt_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, size_t tokens);
+
+/// How many steps a prompt is cut into. A chain of stages gets small ones, so that all its stages work at once.
+size_t prompt_chunks(const Plan& plan, size_t tokens);
+
+}  // namespace dllama

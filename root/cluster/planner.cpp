@@ -1,0 +1,156 @@
+#include "root/cluster/planner.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "common/model/rank.h"
+#include "common/system/report.h"
+#include "root/cluster/cost_model.h"
+#include "root/cluster/shares.h"
+
+namespace dllama {
+namespace {
+
+/// The job by which plans are compared: a prompt of this many tokens, and as many generated.
+constexpr size_t kTypicalTokens = 256;
+
+std::optional<Plan> cut_model(const ModelSpec& spec, const PlanRequest& request, const Survey& survey, Split::Cut cut,
+                              bool within_memory) {
+  const Split& split = request.split;
+  if (cut == Split::Cut::Layers && survey.size() > spec.layers) return std::nullopt;
+  std::vector<Claim> claims(survey.size());
+  for (size_t rank = 0; rank < survey.size(); ++rank) {
+    if (!split.ratios.empty()) claims[rank].weight = split.ratios[rank];
+    if (!split.is_measured() || survey.size() == 1) continue;
+    // Stages take turns on a token whatever their sizes, so a chain is balanced for prompts.
+    const NodeSpeed& speed = survey[rank].speed;
+    claims[rank].weight = cut == Split::Cut::Layers ? speed.products_per_second : speed.stream_bytes_per_second;
+    if (within_memory) claims[rank].memory = survey[rank].free_memory;
+  }
+  const size_t kv_pages = ceil_div(request.context, kPagePositions);
+  const auto shards = (cut == Split::Cut::Layers ? share_layers : share_tensors)(spec, kv_pages, claims);
+  return shards ? std::optional(Plan{*shards, kv_pages, request.exchange_type}) : std::nullopt;
+}
+
+bool fits(const ModelSpec& spec, const Plan& plan, const Survey& survey) {
+  for (size_t rank = 0; rank < survey.size(); ++rank) {
+    if (Rank::memory_needed(spec, plan.shards[rank], plan.kv_pages) > survey[rank].free_memory) return false;
+  }
+  return true;
+}
+
+std::optional<Plan> best_plan(const ModelSpec& spec, const PlanRequest& request, const Survey& survey) {
+  const auto seconds = [&](const Plan& plan) {
+    return predict_prompt_seconds(spec, plan, survey, kTypicalTokens) +
+           kTypicalTokens * predict_token_seconds(spec, plan, survey);
+  };
+  std::optional<Plan> best;
+  for (const Split::Cut cut : {Split::Cut::Tensors, Split::Cut::Layers}) {
+    if ((request.split.cut != Split::Cut::Auto && request.split.cut != cut) || (best && survey.size() == 1)) continue;
+    const std::optional<Plan> plan = cut_model(spec, request, survey, cut, true);
+    if (plan && fits(spec, *plan, survey) && (!best || seconds(*plan) < seconds(*best))) best = plan;
+  }
+  return best;
+}
+
+[[noreturn]] void refuse(const ModelSpec& spec, PlanRequest request, const Survey& survey) {
+  // Shares in proportion to memory show best how much is lacking.
+  if (request.split.is_measured()) {
+    for (const SurveyedNode& node : survey) request.split.ratios.push_back(static_cast<double>(node.free_memory + 1));
+  }
+  const Plan plan = cut_model(spec, request, survey, request.split.cut, false).value();
+  std::string needs;
+  for (size_t rank = 0; rank < survey.size(); ++rank) {
+    needs += fmt::format("{}{} needs {} and has {} free", rank == 0 ? "" : ", ", survey[rank].name,
+                         format_bytes(Rank::memory_needed(spec, plan.shards[rank], plan.kv_pages)),
+                         format_bytes(survey[rank].free_memory));
+  }
+  throw DoesNotFit("the model does not fit in memory with a context of {} tokens: {}", request.context, needs);
+}
+
+}  // namespace
+
+Split parse_split(std::string_view text) {
+  if (text == "auto") return {};
+  if (text == "tensors") return {Split::Cut::Tensors};
+  if (text == "layers") return {Split::Cut::Layers};
+  Split split{text.starts_with("layers:") ? Split::Cut::Layers : Split::Cut::Tensors};
+  std::string_view rest = text.substr(split.cut == Split::Cut::Layers ? text.find(':') + 1 : 0);
+  split.even = rest == "even";
+  for (bool more = !split.even; more;) {
+    rest.remove_prefix(std::min(rest.find_first_not_of(' '), rest.size()));
+    double ratio = 0;
+    rest.remove_prefix(std::from_chars(rest.data(), rest.data() + rest.size(), ratio).ptr - rest.data());
+    more = rest.starts_with(',');
+    if (!(ratio >= 1e-6 && ratio <= 1e6) || (!more && !rest.empty())) {
+      throw UsageError("--split: '{}' is not auto, even, tensors, layers or positive ratios such as 3,1,1", text);
+    }
+    split.ratios.push_back(ratio);
+    rest.remove_prefix(more ? 1 : 0);
+  }
+  return split;
+}
+
+Plan make_plan(const ModelSpec& spec, const PlanRequest& request, const Survey& survey) {
+  const Split& split = request.split;
+  if (!split.ratios.empty() && split.ratios.size() != survey.size()) {
+    throw UsageError("--split: {} ratios for {} nodes; the root's comes first", split.ratios.size(), survey.size());
+  }
+  if (split.cut == Split::Cut::Layers && survey.size() > spec.layers) {
+    throw UsageError("--split: {} layers cannot be spread over {} nodes", spec.layers, survey.size());
+  }
+  const std::optional<Plan> plan = best_plan(spec, request, survey);
+  if (!plan) refuse(spec, request, survey);
+  plan->validate(spec);
+  return *plan;
+}
+
+std::optional<std::string> advise_fewer_nodes(const ModelSpec& spec, const PlanRequest& request, const Survey& survey,
+                                              const Plan& plan) {
+  constexpr double kClearGain = 1.1;
+  const double seconds = predict_token_seconds(spec, plan, survey);
+  double best_seconds = seconds / kClearGain;
+  std::optional<std::string> advice;
+  // A worker hurts either by its link or by its speed, so drop workers in each of the two orders.
+  const auto by_link = [](const SurveyedNode& a, const SurveyedNode& b) {
+    return a.link.delay_seconds < b.link.delay_seconds;
+  };
+  const auto by_speed = [](const SurveyedNode& a, const SurveyedNode& b) {
+    return a.speed.stream_bytes_per_second > b.speed.stream_bytes_per_second;
+  };
+  for (const auto order : {+by_link, +by_speed}) {
+    Survey kept = survey;
+    std::stable_sort(kept.begin() + 1, kept.end(), order);
+    for (std::string dropped; kept.size() > 1;) {
+      dropped += (dropped.empty() ? "" : ", ") + kept.back().name;
+      kept.pop_back();
+      const std::optional<Plan> smaller = best_plan(spec, {{}, request.context, request.exchange_type}, kept);
+      if (!smaller || predict_token_seconds(spec, *smaller, kept) >= best_seconds) continue;
+      best_seconds = predict_token_seconds(spec, *smaller, kept);
+      advice = fmt::format("Generation would be faster without {}: {:.1f} tokens/s predicted, against {:.1f}", dropped,
+                           1 / best_seconds, 1 / seconds);
+    }
+  }
+  return advice;
+}
+
+Survey settled_survey(Nodes& nodes, const ModelSpec& spec, const PlanRequest& request, bool remeasure) {
+  const SurveyStore store(nodes);
+  const Survey now = survey_memory(nodes);
+  std::optional<Survey> survey = remeasure ? std::nullopt : store.load();
+  if (survey) {
+    const std::optional<Plan> plan = best_plan(spec, request, *survey);
+    const bool much_unused =
+        !std::equal(now.begin(), now.end(), survey->begin(),
+                    [](const auto& node, const auto& kept) { return node.free_memory / 5 * 4 <= kept.free_memory; });
+    if (plan && fits(spec, *plan, now) && !much_unused) return *survey;
+  } else {
+    notice("Measuring the nodes and their links; later runs use these figures until --remeasure");
+    survey = measure(nodes);
+  }
+  for (size_t rank = 0; rank < now.size(); ++rank) (*survey)[rank].free_memory = now[rank].free_memory;
+  store.save(*survey);
+  return *survey;
+}
+
+}  // namespace dllama

@@ -1,0 +1,158 @@
+#include "root/files/hub.h"
+
+#include <fcntl.h>
+#include <openssl/sha.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <fstream>
+
+#include "common/system/error.h"
+#include "common/system/report.h"
+#include "root/text/utf8.h"
+
+namespace dllama {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Safe as one part of a path and of a URL.
+bool is_plain_name(std::string_view text) {
+  return !text.empty() && text[0] != '.' && std::all_of(text.begin(), text.end(), [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+  });
+}
+
+Path hub_home() {
+  const std::optional<std::string> home = environment("HF_HOME");
+  return home ? Path(*home) : cache_home() / "huggingface";
+}
+
+std::optional<std::string> first_word_of(const Path& file) {
+  std::string word;
+  return std::ifstream(file) >> word ? std::optional(word) : std::nullopt;
+}
+
+void write_with_folders(const Path& path, std::string_view content) {
+  fs::create_directories(path.parent_path());
+  write_file_atomically(path, content);
+}
+
+/// The first of the headers that is there, without quotes.
+std::string plain_header(const HttpHead& head, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (!head.headers.contains(name)) continue;
+    std::string value = replace_all(replace_all(head.headers.at(name), "W/", ""), "\"", "");
+    if (is_plain_name(value)) return value;
+  }
+  throw Error("the hub's answer has no usable {} header", *names.begin());
+}
+
+std::string sha256_of(const Path& path) {
+  const MappedFile file(path);
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(file.bytes().data()), file.bytes().size(), digest.data());
+  std::string text;
+  for (const unsigned char byte : digest) text += fmt::format("{:02x}", byte);
+  return text;
+}
+
+/// Held while a blob is downloaded, so that two programs never append to the same file.
+class FileLock {
+ public:
+  explicit FileLock(const Path& path) {
+    fs::create_directories(path.parent_path());
+    descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (descriptor_ < 0) throw Error("cannot write {}: {}", path.string(), last_system_error());
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+    notice("Waiting for another program that is downloading the same file");
+    flock(descriptor_, LOCK_EX);
+  }
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock() { close(descriptor_); }
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace
+
+bool is_hub_name(std::string_view text) {
+  const size_t slash = text.find('/');
+  return slash != std::string_view::npos && is_plain_name(text.substr(0, slash)) &&
+         is_plain_name(text.substr(slash + 1));
+}
+
+HubRepository::HubRepository(std::string name) : name_(std::move(name)) {
+  const std::optional<std::string> cache = environment("HF_HUB_CACHE");
+  folder_ = (cache ? Path(*cache) : hub_home() / "hub") / ("models--" + replace_all(name_, "/", "--"));
+  commit_ = first_word_of(folder_ / "refs" / "main");
+}
+
+HttpRequest HubRepository::request_for(const std::string& file) const {
+  std::string endpoint = environment("HF_ENDPOINT").value_or("https://huggingface.co");
+  if (endpoint.ends_with('/')) endpoint.pop_back();
+  const std::optional<std::string> token = environment("HF_TOKEN");
+  return {fmt::format("{}/{}/resolve/{}/{}", endpoint, name_, commit_.value_or("main"), file),
+          token ? token : first_word_of(hub_home() / "token")};
+}
+
+std::optional<Path> HubRepository::fetch(const std::string& file) {
+  if (!is_plain_name(file)) throw Error("cannot fetch a file named '{}'", file);
+  const auto under = [&](const char* kind) { return folder_ / kind / *commit_ / file; };
+  if (commit_ && fs::exists(under("snapshots"))) return under("snapshots");
+  if (commit_ && fs::exists(under(".no_exist"))) return std::nullopt;
+  if (environment("HF_HUB_OFFLINE").value_or("0") != "0")
+    throw Error("{} is not cached, and HF_HUB_OFFLINE is set", file);
+
+  const HttpHead head = http_head(request_for(file));
+  if (head.status == 404 && commit_) {
+    write_with_folders(under(".no_exist"), "");
+    return std::nullopt;
+  }
+  if (head.status == 404 && head.headers.contains("x-repo-commit")) return std::nullopt;
+  if (head.status == 401 || head.status == 403 || head.status == 404) {
+    throw Error("no such file or folder, and the hub has no such model or needs HF_TOKEN for it (HTTP {})",
+                head.status);
+  }
+  if (head.status != 200) throw Error("the hub answered HTTP {} for {}", head.status, file);
+  if (!commit_) {
+    commit_ = plain_header(head, {"x-repo-commit"});
+    write_with_folders(folder_ / "refs" / "main", *commit_);
+  }
+
+  const std::string hash = plain_header(head, {"x-linked-etag", "etag"});
+  const FileLock lock(folder_.parent_path() / ".locks" / folder_.filename() / (hash + ".lock"));
+  const Path blob = folder_ / "blobs" / hash;
+  if (!fs::exists(blob)) {
+    download_blob(file, blob,
+                  std::strtoull(plain_header(head, {"x-linked-size", "content-length"}).c_str(), nullptr, 10));
+  }
+  const Path link = under("snapshots");
+  if (!fs::exists(link)) {
+    fs::create_directories(link.parent_path());
+    fs::remove(link);
+    fs::create_symlink(Path("../../blobs") / hash, link);
+  }
+  return link;
+}
+
+void HubRepository::download_blob(const std::string& file, const Path& blob, uint64_t size) const {
+  const Path partial = blob.string() + ".incomplete";
+  fs::create_directories(blob.parent_path());
+  notice("Downloading {} of {} ({})", file, name_, format_bytes(size));
+  http_download(request_for(file), partial, size, file);
+  // Large files are named by their SHA-256.
+  if (const std::string hash = blob.filename();
+      hash.size() == size_t{2} * SHA256_DIGEST_LENGTH && sha256_of(partial) != hash) {
+    fs::remove(partial);
+    throw Error("the download of {} was damaged and has been removed; run the command again", file);
+  }
+  fs::rename(partial, blob);
+}
+
+}  // namespace dllama

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "common/model/logits.h"
+#include "common/system/function_ref.h"
+
+namespace dllama {
+
+/// Applied in the order temperature, top-k, top-p, min-p.
+struct SamplerSettings {
+  /// 0 is greedy.
+  float temperature = 0.8F;
+  /// 0 keeps all.
+  size_t top_k = 0;
+  /// 0 and 1 keep all.
+  float top_p = 0.9F;
+  float min_p = 0;
+  uint64_t seed = 0;
+};
+
+/// Draws tokens exactly from logits that it never sees in full. A draw depends only on the logits, the settings and
+/// the position, and not on how the vocabulary is split.
+///
+/// With top-k the ranks send their best k. Otherwise they draw a token themselves, and it stands unless top-p or min-p
+/// rules it out; then they draw again among better tokens. That rejection keeps the distribution, and sorts nothing.
+class Sampler {
+ public:
+  using Ask = FunctionRef<LogitSummary(const LogitQuery&)>;
+
+  Sampler(const SamplerSettings& settings, size_t token_limit);
+
+  /// What to ask, along with the step, about the row that yields the token at `position`.
+  [[nodiscard]] LogitQuery first_query(size_t row, size_t position) const;
+  [[nodiscard]] Token pick(LogitQuery query, const LogitSummary& answer, Ask ask) const;
+
+ private:
+  [[nodiscard]] bool is_greedy() const { return settings_.temperature == 0 || settings_.top_k == 1; }
+  [[nodiscard]] double mass_of(float logit, float maximum) const;
+  [[nodiscard]] Token draw_from_top(const LogitSummary& answer, uint64_t key) const;
+  [[nodiscard]] std::optional<double> mass_above(float logit, const LogitSummary& answer) const;
+
+  SamplerSettings settings_;
+  size_t token_limit_;
+};
+
+}  // namespace dllama

@@ -1,0 +1,122 @@
+#include "root/text/byte_pair.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "root/text/utf8.h"
+
+namespace dllama {
+namespace {
+
+uint64_t pair_key(Token left, Token right) { return uint64_t{left} << 32U | right; }
+
+struct PendingMerge {
+  float rank;
+  uint32_t left;
+  /// The pair's size when it was queued; if that has changed, the pair is gone.
+  uint32_t size;
+  Token token;
+
+  /// The heap's top is the lowest rank, and of those the leftmost.
+  bool operator<(const PendingMerge& other) const { return std::tie(rank, left) > std::tie(other.rank, other.left); }
+};
+
+}  // namespace
+
+BytePairEncoder::BytePairEncoder(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {
+  byte_tokens_.fill(kNoToken);
+  tokens_by_text_.reserve(vocabulary.tokens.size());
+  for (Token token = 0; token < vocabulary.tokens.size(); ++token) {
+    const TokenEntry& entry = vocabulary.tokens[token];
+    if (entry.kind == TokenKind::Normal) tokens_by_text_.emplace(entry.text, token);
+    if (entry.text.size() == 1 && entry.kind == (vocabulary.sentence_piece ? TokenKind::Byte : TokenKind::Normal)) {
+      byte_tokens_[static_cast<uint8_t>(entry.text[0])] = token;
+    }
+  }
+  if (!vocabulary.merges) return;
+  merges_by_pair_.reserve(vocabulary.merges->size());
+  float rank = 0;
+  for (const auto& [left, right] : *vocabulary.merges) {
+    // Merges that involve added tokens can never apply, since those are matched first.
+    const Token merged = find(left + right);
+    if (merged != kNoToken) merges_by_pair_.insert_or_assign(pair_key(find(left), find(right)), Merge{rank++, merged});
+  }
+}
+
+Token BytePairEncoder::find(std::string_view text) const {
+  const auto entry = tokens_by_text_.find(text);
+  return entry == tokens_by_text_.end() ? kNoToken : entry->second;
+}
+
+std::optional<BytePairEncoder::Merge> BytePairEncoder::find_merge(std::string_view word, const Symbol& left,
+                                                                  const Symbol& right) const {
+  if (vocabulary_.merges) {
+    const auto entry = merges_by_pair_.find(pair_key(left.token, right.token));
+    return entry == merges_by_pair_.end() ? std::nullopt : std::optional(entry->second);
+  }
+  if (vocabulary_.tokens[left.token].kind == TokenKind::Byte ||
+      vocabulary_.tokens[right.token].kind == TokenKind::Byte) {
+    return std::nullopt;
+  }
+  const Token token = find(word.substr(left.offset, left.size + right.size));
+  return token == kNoToken ? std::nullopt : std::optional(Merge{-vocabulary_.tokens[token].score, token});
+}
+
+void BytePairEncoder::cut_symbols(std::string_view word, std::vector<Symbol>& symbols) const {
+  symbols.clear();
+  const auto add = [&](Token token, size_t offset, size_t size) {
+    const auto index = static_cast<uint32_t>(symbols.size());
+    symbols.push_back({token, static_cast<uint32_t>(size), static_cast<uint32_t>(offset), index - 1, index + 1});
+  };
+  for (size_t offset = 0, size = 1; offset < word.size(); offset += size) {
+    if (vocabulary_.sentence_piece) {
+      size = first_character(word.substr(offset)).size;
+      if (const Token token = find(word.substr(offset, size)); token != kNoToken) {
+        add(token, offset, size);
+        continue;
+      }
+    }
+    // A byte that the vocabulary lacks is dropped, as the model's own tokenizer drops it.
+    for (size_t at = offset; at < offset + size; ++at) {
+      if (const Token token = byte_tokens_[static_cast<uint8_t>(word[at])]; token != kNoToken) add(token, at, 1);
+    }
+  }
+}
+
+void BytePairEncoder::encode(std::string_view word, std::vector<Token>& tokens) const {
+  if (const Token token = vocabulary_.takes_whole_words ? find(word) : kNoToken; token != kNoToken) {
+    return tokens.push_back(token);
+  }
+  thread_local std::vector<Symbol> symbols;
+  thread_local std::vector<PendingMerge> heap;
+  cut_symbols(word, symbols);
+  heap.clear();
+
+  const auto queue_pair = [&](uint32_t left) {
+    if (left >= symbols.size() || symbols[left].next >= symbols.size()) return;
+    const Symbol& right = symbols[symbols[left].next];
+    if (const std::optional<Merge> merge = find_merge(word, symbols[left], right)) {
+      heap.push_back({merge->rank, left, symbols[left].size + right.size, merge->token});
+      std::push_heap(heap.begin(), heap.end());
+    }
+  };
+  for (uint32_t left = 0; left < symbols.size(); ++left) queue_pair(left);
+
+  while (!heap.empty()) {
+    std::pop_heap(heap.begin(), heap.end());
+    const PendingMerge merge = heap.back();
+    heap.pop_back();
+    Symbol& left = symbols[merge.left];
+    if (left.size == 0 || left.next >= symbols.size() || left.size + symbols[left.next].size != merge.size) continue;
+    symbols[left.next].size = 0;
+    left = {merge.token, merge.size, left.offset, left.previous, symbols[left.next].next};
+    if (left.next < symbols.size()) symbols[left.next].previous = merge.left;
+    queue_pair(left.previous);
+    queue_pair(merge.left);
+  }
+  for (const Symbol& symbol : symbols) {
+    if (symbol.size > 0) tokens.push_back(symbol.token);
+  }
+}
+
+}  // namespace dllama

@@ -1,0 +1,116 @@
+#include "root/text/tokenizer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/system/error.h"
+#include "root/text/families.h"
+#include "root/text/utf8.h"
+
+namespace dllama {
+namespace {
+
+/// Many files list only some of their model's end tokens.
+constexpr std::array<std::string_view, 6> kEndNames{"</s>",       "<|end_of_text|>", "<|eot_id|>",
+                                                    "<|eom_id|>", "<|endoftext|>",   "<|im_end|>"};
+
+bool has_space_after_letter(const TokenEntry& token) {
+  return token.kind == TokenKind::Normal &&
+         token.text.find(' ', token.text.find_first_not_of(' ')) != std::string::npos;
+}
+
+Vocabulary completed(Vocabulary vocabulary) {
+  std::vector<TokenEntry>& tokens = vocabulary.tokens;
+  while (!tokens.empty() && tokens.back().kind == TokenKind::Unused) tokens.pop_back();
+  if (tokens.empty()) throw Error("the tokenizer has no tokens");
+  if (vocabulary.begin_token >= tokens.size()) {
+    throw Error("the tokenizer begins with token {} but has only {}", *vocabulary.begin_token, tokens.size());
+  }
+  for (Token token = 0; token < tokens.size(); ++token) {
+    if (std::isnan(tokens[token].score)) throw Error("the tokenizer's score for token {} is not a number", token);
+    if (tokens[token].kind == TokenKind::Control &&
+        std::find(kEndNames.begin(), kEndNames.end(), tokens[token].text) != kEndNames.end()) {
+      vocabulary.end_tokens.push_back(token);
+    }
+  }
+  // SentencePiece merges over the whole text. Where no token can span the start of a word, cutting there is the
+  // same, and far quicker.
+  if (vocabulary.sentence_piece && !vocabulary.takes_whole_words &&
+      std::none_of(tokens.begin(), tokens.end(), has_space_after_letter)) {
+    vocabulary.split_patterns.emplace_back(" +[^ ]*");
+  }
+  return vocabulary;
+}
+
+}  // namespace
+
+Tokenizer::Tokenizer(Vocabulary vocabulary)
+    : vocabulary_(completed(std::move(vocabulary))), splitter_(vocabulary_.split_patterns), byte_pairs_(vocabulary_) {
+  for (Token token = 0; token < size(); ++token) {
+    const TokenEntry& entry = vocabulary_.tokens[token];
+    const bool added = entry.kind == TokenKind::Added || entry.kind == TokenKind::Control;
+    if (!added || entry.text.empty() || find_invalid_utf8(entry.text)) continue;
+    added_tokens_.emplace(entry.text, token);
+    added_sizes_[static_cast<uint8_t>(entry.text[0])].insert(entry.text.size());
+  }
+}
+
+std::optional<Token> Tokenizer::begin_token() const {
+  return vocabulary_.adds_begin_token ? vocabulary_.begin_token : std::nullopt;
+}
+
+bool Tokenizer::is_end(Token token) const {
+  return std::find(vocabulary_.end_tokens.begin(), vocabulary_.end_tokens.end(), token) != vocabulary_.end_tokens.end();
+}
+
+std::string_view Tokenizer::text_of(Token token) const {
+  const TokenEntry& entry = vocabulary_.tokens.at(token);
+  if (entry.kind == TokenKind::Control || entry.kind == TokenKind::Unused) return {};
+  return entry.text;
+}
+
+std::optional<Token> Tokenizer::added_token_at(std::string_view text) const {
+  for (const size_t size : added_sizes_[static_cast<uint8_t>(text[0])]) {
+    if (size > text.size()) continue;
+    if (const auto entry = added_tokens_.find(text.substr(0, size)); entry != added_tokens_.end()) return entry->second;
+  }
+  return std::nullopt;
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text) const {
+  if (text.size() > kLongestText) throw Error("the text is longer than {} MB", kLongestText >> 20U);
+  if (const auto offset = find_invalid_utf8(text)) throw Error("the text is not UTF-8 at byte {}", *offset);
+  std::vector<Token> tokens;
+  size_t start = 0;
+  for (size_t at = 0; at < text.size();) {
+    const std::optional<Token> token = added_token_at(text.substr(at));
+    if (!token) {
+      ++at;
+      continue;
+    }
+    const TokenEntry& entry = vocabulary_.tokens[*token];
+    const std::string_view before = text.substr(start, at - start);
+    encode_plain(entry.strips_left ? without_trailing_space(before) : before, start == 0, tokens);
+    tokens.push_back(*token);
+    at += entry.text.size();
+    if (entry.strips_right) at = text.size() - without_leading_space(text.substr(at)).size();
+    start = at;
+  }
+  encode_plain(text.substr(start), start == 0, tokens);
+  if (const auto begin = begin_token(); begin && (tokens.empty() || tokens[0] != *begin)) {
+    tokens.insert(tokens.begin(), *begin);
+  }
+  return tokens;
+}
+
+void Tokenizer::encode_plain(std::string_view text, bool at_start, std::vector<Token>& tokens) const {
+  if (text.empty()) return;
+  std::string normal = vocabulary_.normalizes_to_nfc ? to_nfc(text) : std::string(text);
+  if (vocabulary_.sentence_piece) normal = unescape_token(normal, true);
+  const SpacePrefix prefix = vocabulary_.space_prefix;
+  const bool if_missing = prefix == SpacePrefix::WhereMissing || (prefix == SpacePrefix::FirstWhereMissing && at_start);
+  if (prefix == SpacePrefix::Always || (if_missing && !normal.starts_with(' '))) normal.insert(normal.begin(), ' ');
+  splitter_.split(normal, [&](std::string_view word) { byte_pairs_.encode(word, tokens); });
+}
+
+}  // namespace dllama

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "root/text/byte_pair.h"
+#include "root/text/splitter.h"
+#include "root/text/vocabulary.h"
+
+namespace dllama {
+
+inline constexpr size_t kLongestText = size_t{256} << 20U;
+
+class Tokenizer {
+ public:
+  explicit Tokenizer(Vocabulary vocabulary);
+  Tokenizer(const Tokenizer&) = delete;
+  Tokenizer& operator=(const Tokenizer&) = delete;
+
+  /// Ids from here on are padding in the model's matrices.
+  [[nodiscard]] size_t size() const { return vocabulary_.tokens.size(); }
+
+  /// The token that starts every sequence, if the model wants one.
+  [[nodiscard]] std::optional<Token> begin_token() const;
+  [[nodiscard]] bool is_end(Token token) const;
+
+  /// Starts with the begin token if there is one, and with only one if the text spells it too. Control tokens that
+  /// the text spells become those tokens. Throws Error unless the text is UTF-8 of at most kLongestText bytes.
+  [[nodiscard]] std::vector<Token> encode(std::string_view text) const;
+
+  /// The bytes to print, which need not be whole characters.
+  [[nodiscard]] std::string_view text_of(Token token) const;
+
+ private:
+  [[nodiscard]] std::optional<Token> added_token_at(std::string_view text) const;
+  void encode_plain(std::string_view text, bool at_start, std::vector<Token>& tokens) const;
+
+  Vocabulary vocabulary_;
+  Splitter splitter_;
+  BytePairEncoder byte_pairs_;
+  std::unordered_map<std::string_view, Token> added_tokens_;
+  /// The sizes of the added tokens that start with each byte, longest first.
+  std::array<std::set<size_t, std::greater<>>, 256> added_sizes_;
+};
+
+}  // namespace dllama

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace dllama {
+
+struct Character {
+  /// Nothing for an invalid byte.
+  std::optional<char32_t> code;
+  size_t size;
+};
+
+/// `text` must not be empty.
+Character first_character(std::string_view text);
+
+/// The offset of the first byte that is not valid UTF-8.
+std::optional<size_t> find_invalid_utf8(std::string_view text);
+
+/// These three need valid text.
+std::string to_nfc(std::string_view text);
+std::string_view without_leading_space(std::string_view text);
+std::string_view without_trailing_space(std::string_view text);
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+/// Turns a stream of bytes into chunks of valid UTF-8, with U+FFFD for each invalid part.
+class Utf8Stream {
+ public:
+  /// Holds back the start of a character until the rest comes.
+  std::string push(std::string_view bytes);
+  std::string finish();
+
+ private:
+  std::string pending_;
+};
+
+}  // namespace dllama

@@ -1,0 +1,128 @@
+// Single kernels on one thread, for every kernel set that this CPU runs, and the sampler.
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <random>
+#include <vector>
+
+#include "common/system/memory.h"
+#include "kernels/cpu/dispatch.h"
+#include "kernels/cpu/packing.h"
+#include "root/generate/sampler.h"
+
+namespace dllama {
+namespace {
+
+std::vector<float> normal_values(size_t count) {
+  std::mt19937 random(count);
+  std::normal_distribution<float> normal;
+  std::vector<float> values(count);
+  std::generate(values.begin(), values.end(), [&] { return normal(random); });
+  return values;
+}
+
+benchmark::Counter per_second(size_t count) {
+  return {static_cast<double>(count), benchmark::Counter::kIsIterationInvariantRate};
+}
+
+/// Each iteration takes the next panels of a matrix that no cache holds, as a model does.
+void multiply(benchmark::State& state, const KernelSet* kernels, WeightType type) {
+  constexpr size_t kPanels = 8;
+  const auto columns = static_cast<size_t>(state.range(0));
+  const auto rows = static_cast<size_t>(state.range(1));
+  const size_t bytes = kPanels * panel_bytes(type, columns);
+  const size_t groups = (size_t{256} << 20U) / bytes;
+  const Buffer<std::byte> weights(groups * bytes);
+  std::vector<std::byte> stored(panel_bytes(type, columns));
+  encode_row(type, normal_values(kPanelRows * columns), stored.data());
+  for (size_t panel = 0; panel < groups * kPanels; ++panel) {
+    pack_panel(type, {stored.data(), row_bytes(type, columns), kPanelRows}, columns, &weights[panel * stored.size()]);
+  }
+  const std::vector<float> input = normal_values(rows * columns);
+  const Buffer<ActivationBlock> blocks(std::max<size_t>(input.size() / kBlock, 1 << 17));
+  kernels->quantize(input.data(), input.size(), blocks.data());
+  const Buffer<float> output(rows * kPanels * kPanelRows);
+  size_t group = 0;
+  while (state.KeepRunning()) {
+    kernels->multiply({type, &weights[group++ % groups * bytes], kPanels, columns, blocks.data(), input.data(), rows,
+                       output.data(), kPanels * kPanelRows});
+  }
+  state.counters["operations"] = per_second(2 * kPanels * kPanelRows * columns * rows);
+  state.counters["bytes"] = per_second(bytes);
+}
+
+void attend(benchmark::State& state, const KernelSet* kernels) {
+  const auto head_size = static_cast<size_t>(state.range(0));
+  const auto queries = static_cast<size_t>(state.range(1));
+  const size_t page_values = 2 * kPagePositions * head_size;
+  const Buffer<Half> cache(kSpanPages * page_values);
+  encode_row(WeightType::F16, normal_values(kSpanPages * page_values), reinterpret_cast<std::byte*>(cache.data()));
+  const std::vector<float> input = normal_values(queries * head_size);
+  const std::vector<uint32_t> visible(queries, kSpanPositions);
+  const Buffer<float> scores(queries * kSpanPositions);
+  const Buffer<float> values(input.size());
+  std::vector<SoftmaxPart> parts(queries);
+  AttentionSpan span{
+      {}, cache.data(), head_size, queries, input.data(), visible.data(), scores.data(), values.data(), parts.data()};
+  for (size_t page = 0; page < kSpanPages; ++page) span.pages[page] = &cache[page * page_values];
+  while (state.KeepRunning()) kernels->attend(span);
+  state.counters["operations"] = per_second(4 * queries * kSpanPositions * head_size);
+}
+
+void quantize(benchmark::State& state, const KernelSet* kernels) {
+  const std::vector<float> input = normal_values(4096);
+  std::vector<ActivationBlock> blocks(input.size() / kBlock);
+  while (state.KeepRunning()) kernels->quantize(input.data(), input.size(), blocks.data());
+  state.counters["values"] = per_second(input.size());
+}
+
+void pack(benchmark::State& state) {
+  constexpr size_t kColumns = 4096;
+  const std::vector<std::byte> stored(panel_bytes(WeightType::Q40, kColumns));
+  std::vector<std::byte> panel(stored.size());
+  while (state.KeepRunning()) {
+    pack_panel(WeightType::Q40, {stored.data(), stored.size() / kPanelRows, kPanelRows}, kColumns, panel.data());
+  }
+  state.counters["bytes"] = per_second(stored.size());
+}
+
+/// Nearly flat logits, which put tens of thousands of tokens in the nucleus.
+void sample(benchmark::State& state, SamplerSettings settings) {
+  std::vector<float> logits = normal_values(round_up(150'000, kBlock));
+  LogitScanner scanner(*usable_kernel_sets()[0]);
+  const Sampler sampler(settings, logits.size());
+  const auto ask = [&](const LogitQuery& query) { return scanner.scan(logits, 0, query); };
+  for (size_t position = 0; state.KeepRunning(); ++position) {
+    const LogitQuery query = sampler.first_query(0, position);
+    benchmark::DoNotOptimize(sampler.pick(query, ask(query), ask));
+  }
+}
+
+void register_all() {
+  for (const KernelSet* kernels : usable_kernel_sets()) {
+    const auto name = [&](std::string_view kernel) { return std::string(kernel) + "/" + kernels->name; };
+    for (const WeightType type : {WeightType::Q40, WeightType::Q80, WeightType::F16}) {
+      benchmark::RegisterBenchmark(name("multiply/" + std::string(info(type).name)).c_str(), multiply, kernels, type)
+          ->ArgNames({"columns", "rows"})
+          ->ArgsProduct({{576, 4096, 14336}, {1, 2, 4, 8, 128, 256}});
+    }
+    benchmark::RegisterBenchmark(name("attend").c_str(), attend, kernels)
+        ->ArgNames({"head_size", "queries"})
+        ->ArgsProduct({{64, 128}, {1, 4, 24}});
+    benchmark::RegisterBenchmark(name("quantize").c_str(), quantize, kernels);
+  }
+  benchmark::RegisterBenchmark("pack/q40", pack);
+  benchmark::RegisterBenchmark("sample/greedy", sample, SamplerSettings{.temperature = 0});
+  benchmark::RegisterBenchmark("sample/top_p", sample, SamplerSettings{});
+  benchmark::RegisterBenchmark("sample/top_k", sample, SamplerSettings{.top_k = 40});
+}
+
+}  // namespace
+}  // namespace dllama
+
+int main(int argc, char** argv) {
+  dllama::register_all();
+  benchmark::Initialize(&argc, argv);
+  benchmark::RunSpecifiedBenchmarks();
+  return 0;
+}

@@ -1,0 +1,118 @@
+#include <algorithm>
+
+#include "common/system/random.h"
+#include "common/system/report.h"
+#include "tools/dllama/bench_chart.h"
+#include "tools/dllama/json_output.h"
+#include "tools/dllama/setup.h"
+
+namespace dllama {
+namespace {
+
+struct Result {
+  ChartPoint rates;
+  const char* cut;
+  /// The average token of the round with the median speed.
+  Cost token;
+};
+
+Result measure_cluster(const Options& options, Nodes& nodes, const Model& model, const Plan& plan) {
+  Cluster cluster(nodes, model, plan);
+  std::vector<Token> prompt;
+  for (size_t i = 0; i < options.bench.prompt_tokens; ++i) prompt.push_back(derive_key(0, i) % model.spec.vocabulary);
+  const Sampler sampler({}, model.spec.vocabulary);
+  std::vector<double> prompt_rates;
+  std::vector<Cost> tokens;
+  for (size_t round = 0; round < options.bench.rounds; ++round) {
+    const Generation generation = generate(
+        cluster, prompt, sampler, [&](const Generation& so_far) { return so_far.steps.size() < options.bench.steps; });
+    prompt_rates.push_back(generation.prompt_tokens_per_second());
+    tokens.push_back(generation.average_step());
+  }
+  std::sort(prompt_rates.begin(), prompt_rates.end(), std::greater());
+  std::sort(tokens.begin(), tokens.end(), [](const Cost& a, const Cost& b) { return a.seconds < b.seconds; });
+  const size_t median = tokens.size() / 2;
+  return {{nodes.size() - 1, 1 / tokens[median].seconds, prompt_rates[median]}, describe_cut(plan), tokens[median]};
+}
+
+/// Every count of workers that can hold the model, taking them in the order given.
+std::vector<Result> measure_all(const Options& options, const Model& model) {
+  const size_t context = options.bench.prompt_tokens + options.bench.steps;
+  if (const size_t limit = context_limit(options, model.spec); context > limit) {
+    throw Error("the prompt and the steps make {} tokens, but the context is {}", context, limit);
+  }
+  LocalNode local(options.node);
+  std::vector<Result> results;
+  // The whole cluster comes first, so that a wrong address shows at once.
+  for (Options fewer = options;; fewer.workers.pop_back()) {
+    Nodes nodes(local, fewer.workers, options.emulation);
+    try {
+      results.insert(results.begin(),
+                     measure_cluster(options, nodes, model, plan_and_announce(fewer, nodes, model.spec, context)));
+    } catch (const DoesNotFit& refusal) {
+      if (results.empty()) throw;
+      notice("Stopping at {} workers: {}", fewer.workers.size() + 1, refusal.what());
+      break;
+    }
+    if (fewer.workers.empty()) break;
+    if (!fewer.split.ratios.empty()) fewer.split.ratios.pop_back();
+  }
+  return results;
+}
+
+/// Speed for each node, against that of the smallest cluster.
+double efficiency(const Result& result, const Result& smallest, double ChartPoint::*rate) {
+  const auto per_node = [&](const ChartPoint& point) { return point.*rate / static_cast<double>(point.workers + 1); };
+  return per_node(result.rates) / per_node(smallest.rates);
+}
+
+void print_table(const std::vector<Result>& results) {
+  fmt::print(
+      "workers  split    prompt/s  efficiency  tokens/s  efficiency     G ms     I ms     T ms    S kB    R kB\n");
+  for (const Result& result : results) {
+    const Cost& token = result.token;
+    fmt::print("{:7}  {:7}  {:8.1f}  {:9.0f}%  {:8.2f}  {:9.0f}%  {:7.2f}  {:7.2f}  {:7.2f}  {:6.1f}  {:6.1f}\n",
+               result.rates.workers, result.rates.workers == 0 ? "-" : result.cut, result.rates.prompt_rate,
+               100 * efficiency(result, results[0], &ChartPoint::prompt_rate), result.rates.generation_rate,
+               100 * efficiency(result, results[0], &ChartPoint::generation_rate), 1e3 * token.seconds,
+               1e3 * token.inference_seconds(), 1e3 * token.traffic.seconds,
+               static_cast<double>(token.traffic.sent_bytes) / 1024,
+               static_cast<double>(token.traffic.received_bytes) / 1024);
+  }
+}
+
+void print_as_json(const std::vector<Result>& results, const Options& options, const std::string& name) {
+  JsonOutput runs = JsonOutput::array();
+  for (const Result& result : results) {
+    runs.push_back({{"workers", result.rates.workers},
+                    {"split", result.cut},
+                    {"prefill_tokens_per_second", result.rates.prompt_rate},
+                    {"prefill_efficiency", efficiency(result, results[0], &ChartPoint::prompt_rate)},
+                    {"decode_tokens_per_second", result.rates.generation_rate},
+                    {"decode_efficiency", efficiency(result, results[0], &ChartPoint::generation_rate)}});
+    runs.back().update(to_json(result.token));
+  }
+  print_json({{"model", name},
+              {"prompt_tokens", options.bench.prompt_tokens},
+              {"steps", options.bench.steps},
+              {"runs", runs}});
+}
+
+}  // namespace
+
+void run_bench(const Options& options) {
+  // Opened first, so that a wrong path does not cost the whole run.
+  const auto chart = options.bench.chart.empty() ? nullptr : std::make_unique<AtomicFile>(options.bench.chart);
+  const std::vector<Result> results = measure_all(options, load_model(options));
+  const std::string name = options.shape.empty() ? options.model : options.shape;
+  options.json ? print_as_json(results, options, name) : print_table(results);
+  if (!chart) return;
+  std::vector<ChartPoint> points;
+  points.reserve(results.size());
+  for (const Result& result : results) points.push_back(result.rates);
+  const std::string svg = draw_bench_chart(Path(name).has_filename() ? Path(name).filename().string() : name, points);
+  chart->write(std::as_bytes(std::span(svg)));
+  chart->commit();
+}
+
+}  // namespace dllama

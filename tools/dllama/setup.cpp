@@ -1,0 +1,101 @@
+#include "tools/dllama/setup.h"
+
+#include <array>
+#include <fstream>
+#include <set>
+
+#include "common/system/report.h"
+#include "root/files/open.h"
+#include "root/files/random_model.h"
+#include "root/text/utf8.h"
+
+namespace dllama {
+namespace {
+
+std::string read_text_file(const std::string& path) {
+  std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
+  std::string text;
+  for (std::array<char, 1 << 16> buffer{}; file && text.size() <= kLongestText;) {
+    file.read(buffer.data(), buffer.size());
+    text.append(buffer.data(), static_cast<size_t>(file.gcount()));
+  }
+  if (text.size() > kLongestText) throw Error("{} is larger than {}", path, format_bytes(kLongestText));
+  if (!file.eof()) throw Error("cannot read {}: {}", path, last_system_error());
+  if (const auto offset = find_invalid_utf8(text))
+    throw Error("{} is not UTF-8 at byte {}; save it as UTF-8", path, *offset);
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  return replace_all(std::string_view(text).substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0),
+                     "\r\n", "\n");
+}
+
+std::string describe_matrix_types(const ModelSpec& spec) {
+  std::set<std::string_view> names;
+  for (size_t index = 0; index < spec.tensor_count(); ++index) {
+    const TensorId id = TensorId::from_index(index);
+    if (!id.is_norm() && id.role != Role::Embedding) names.insert(info(spec.type(id)).name);
+  }
+  std::string text;
+  for (const std::string_view name : names) text.append(text.empty() ? "" : " and ").append(name);
+  return text;
+}
+
+}  // namespace
+
+std::string read_prompt(const Options& options) {
+  if (options.prompt) return *options.prompt;
+  if (options.prompt_file.empty()) throw UsageError("--prompt or --prompt-file is required");
+  return read_text_file(options.prompt_file);
+}
+
+Model load_model(const Options& options) {
+  if (options.model.empty() && options.shape.empty()) throw UsageError("--model or --shape is required");
+  Model model = options.shape.empty() ? open_model(options.model) : make_random_model(options.shape);
+  if (options.weight_type) model.hold_matrices_as(*options.weight_type);
+  return model;
+}
+
+std::unique_ptr<Tokenizer> load_tokenizer(const Options& options, const ModelSpec* spec) {
+  const std::string& source = options.tokenizer.empty() ? options.model : options.tokenizer;
+  if (source.empty()) throw UsageError("--model or --tokenizer is required");
+  std::unique_ptr<Tokenizer> tokenizer;
+  blame_on(source, [&] { tokenizer = std::make_unique<Tokenizer>(open_vocabulary(source)); });
+  // Models pad their vocabularies a little; a larger gap means that the tokenizer is another model's.
+  if (spec != nullptr &&
+      (tokenizer->size() > spec->vocabulary || tokenizer->size() + tokenizer->size() / 8 + 512 < spec->vocabulary)) {
+    throw Error("{} has {} tokens, so it is not the tokenizer of a model with {}", source, tokenizer->size(),
+                spec->vocabulary);
+  }
+  return tokenizer;
+}
+
+size_t context_limit(const Options& options, const ModelSpec& spec) {
+  return options.max_seq_len > 0 ? std::min(options.max_seq_len, spec.context) : spec.context;
+}
+
+Plan plan_and_announce(const Options& options, Nodes& nodes, const ModelSpec& spec, size_t context) {
+  const PlanRequest request{options.split, context, options.exchange_type};
+  const bool measured = nodes.size() > 1 && options.split.is_measured();
+  const Survey survey = measured ? settled_survey(nodes, spec, request, options.remeasure) : survey_memory(nodes);
+  Plan plan = make_plan(spec, request, survey);
+  notice("Model: {} layers of width {}, {} weights, a context of {} tokens{}", spec.layers, spec.width,
+         describe_matrix_types(spec), context,
+         nodes.size() > 1 ? fmt::format(", split by {}", describe_cut(plan)) : "");
+  for (size_t rank = 0; rank < nodes.size(); ++rank) {
+    const Node& node = nodes.list()[rank];
+    notice("{}: {:.0f}% of the weights ({}) on {}", node.name, 100 * share_of(spec, plan, rank),
+           format_bytes(weight_bytes(spec, plan.shards[rank])), node.info.summary());
+  }
+  if (const auto advice = measured ? advise_fewer_nodes(spec, request, survey, plan) : std::nullopt)
+    write_notice(*advice);
+  return plan;
+}
+
+double share_of(const ModelSpec& spec, const Plan& plan, size_t rank) {
+  uint64_t total = 0;
+  for (const Shard& shard : plan.shards) total += weight_bytes(spec, shard);
+  return static_cast<double>(weight_bytes(spec, plan.shards[rank])) / static_cast<double>(total);
+}
+
+const char* describe_cut(const Plan& plan) { return plan.has_one_stage() ? "tensors" : "layers"; }
+
+}  // namespace dllama

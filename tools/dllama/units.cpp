@@ -1,0 +1,90 @@
+#include "tools/dllama/units.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <map>
+
+#include "common/model/plan.h"
+
+namespace dllama {
+namespace {
+
+using Units = std::map<std::string, double>;
+
+double parse_quantity(std::string_view text, const Units& units, std::string_view example) {
+  double value = -1;
+  std::string unit(std::from_chars(text.data(), text.data() + text.size(), value).ptr, text.data() + text.size());
+  std::erase(unit, ' ');
+  std::transform(unit.begin(), unit.end(), unit.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  if (unit.ends_with("/s")) unit.resize(unit.size() - 2);
+  if (value == 0) return 0;
+  if (!(value > 0 && value <= 1e6) || !units.contains(unit))
+    throw UsageError("'{}' should look like {}", text, example);
+  return value * units.at(unit);
+}
+
+double parse_delay(std::string_view text) {
+  return parse_quantity(text, {{"us", 1e-6}, {"µs", 1e-6}, {"ms", 1e-3}, {"s", 1}}, "100us or 2ms");
+}
+
+double parse_rate(std::string_view text) {
+  const double rate = parse_quantity(text, {{"mbit", 1e6 / 8}, {"gbit", 1e9 / 8}}, "100mbit or 1gbit");
+  if (rate == 0) throw UsageError("a link's rate cannot be 0");
+  return rate;
+}
+
+}  // namespace
+
+std::vector<std::string_view> split_list(std::string_view text) {
+  constexpr std::string_view kSeparators = ", \t\r\n";
+  std::vector<std::string_view> parts;
+  for (size_t begin = text.find_first_not_of(kSeparators); begin != std::string_view::npos;) {
+    const size_t end = text.find_first_of(kSeparators, begin);
+    parts.push_back(text.substr(begin, end - begin));
+    begin = text.find_first_not_of(kSeparators, end);
+  }
+  return parts;
+}
+
+uint64_t parse_bytes(std::string_view text) {
+  Units units;
+  double factor = 1;
+  for (const std::string letter : {"k", "m", "g", "t"}) {
+    factor *= 1024;
+    for (const char* ending : {"", "b", "ib"}) units[letter + ending] = factor;
+  }
+  return static_cast<uint64_t>(parse_quantity(text, units, "512MB or 8GB"));
+}
+
+LinkSpeed parse_link(std::string_view text) {
+  const std::vector<std::string_view> parts = split_list(text);
+  if (parts.size() != 2) throw UsageError("'{}' should look like 100us,1gbit", text);
+  return {parse_delay(parts[0]), parse_rate(parts[1])};
+}
+
+Survey parse_machines(std::string_view text) {
+  std::map<std::string_view, std::string_view> values{{"memory", ""},     {"read", ""},      {"gops", ""},
+                                                      {"delay", "100us"}, {"rate", "1gbit"}, {"count", "1"}};
+  for (const std::string_view part : split_list(text)) {
+    const std::string_view key = part.substr(0, part.find('='));
+    if (!values.contains(key) || key == part) {
+      throw UsageError("'{}' should set memory, read, gops, delay, rate or count", part);
+    }
+    values[key] = part.substr(key.size() + 1);
+  }
+  for (const auto& [key, value] : values) {
+    if (value.empty()) throw UsageError("'{}' does not set {}", text, key);
+  }
+  // An operation is a multiply or an add.
+  const NodeSpeed speed{static_cast<double>(parse_bytes(values["read"])),
+                        parse_quantity(values["gops"], {{"", 0.5e9}}, "80")};
+  const auto count = static_cast<size_t>(parse_quantity(values["count"], {{"", 1}}, "4"));
+  if (speed.stream_bytes_per_second == 0 || speed.products_per_second == 0 || count == 0 || count > kMostRanks) {
+    throw UsageError("'{}' needs speeds above 0 and a count from 1 to {}", text, kMostRanks);
+  }
+  const LinkSpeed link{parse_delay(values["delay"]), parse_rate(values["rate"])};
+  return Survey(count, {"", parse_bytes(values["memory"]), speed, speed, link});
+}
+
+}  // namespace dllama

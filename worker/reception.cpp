@@ -1,0 +1,99 @@
+#include "worker/reception.h"
+
+#include "common/model/plan.h"
+#include "common/net/mesh.h"
+
+namespace dllama {
+namespace {
+
+constexpr size_t kMostVisitors = 128;
+/// A root that has just left may not have been noticed yet, so the next one is kept waiting this long.
+constexpr auto kBusyGrace = std::chrono::seconds(1);
+
+}  // namespace
+
+Reception::Reception(const Address& address, std::function<NodeInfo()> describe_node)
+    : listener_(address), describe_node_(std::move(describe_node)), thread_([this] { answer_calls(); }) {}
+
+Reception::~Reception() {
+  stopping_ = true;
+  thread_.join();
+}
+
+Caller Reception::next_root() {
+  std::unique_lock lock(mutex_);
+  if (!root_) {
+    session_.reset();
+    peers_.clear();
+  }
+  admitted_.wait(lock, [this] { return root_.has_value(); });
+  return std::exchange(root_, std::nullopt).value();
+}
+
+std::optional<Caller> Reception::next_peer(Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  if (!admitted_.wait_until(lock, deadline, [this] { return !peers_.empty(); })) return std::nullopt;
+  Caller peer = std::move(peers_.front());
+  peers_.pop_front();
+  return peer;
+}
+
+void Reception::answer_calls() {
+  while (!stopping_) {
+    Clock::time_point wake_time = Clock::now() + std::chrono::seconds(1);
+    std::vector<pollfd> requests{{listener_.descriptor(), POLLIN, 0}};
+    for (Visitor& visitor : visitors_) {
+      if (visitor.greeted) {
+        wake_time = Clock::now() + std::chrono::milliseconds(5);
+      } else {
+        requests.push_back(visitor.caller.channel->poll_request(wake_time));
+      }
+    }
+    sleep_on(requests, wake_time);
+
+    if (Connection connection = requests[0].revents != 0 ? listener_.accept() : Connection{}; connection.link) {
+      if (visitors_.size() == kMostVisitors) visitors_.pop_front();
+      auto channel = std::make_unique<Channel>(std::move(connection.link), connection.peer.text());
+      visitors_.push_back({{std::move(channel), connection.peer}, Clock::now()});
+    }
+    visitors_.remove_if([this](Visitor& visitor) { return attend(visitor); });
+  }
+}
+
+bool Reception::attend(Visitor& visitor) {
+  try {
+    if (!visitor.greeted) {
+      const std::optional<Greeting> greeting = read_greeting(*visitor.caller.channel);
+      if (!greeting) return Clock::now() - visitor.arrival > kHandshakeLimit;
+      visitor.caller.greeting = *greeting;
+      visitor.greeted = true;
+    }
+    return admit(visitor);
+  } catch (const std::exception& failure) {
+    visitor.caller.channel->send_error(failure.what());
+    return true;
+  }
+}
+
+bool Reception::admit(Visitor& visitor) {
+  Caller& caller = visitor.caller;
+  const std::lock_guard lock(mutex_);
+  const bool same_session = session_ && session_->id == caller.greeting.session;
+  if (caller.greeting.from_rank != 0) {
+    if (!same_session || peers_.size() >= kMostRanks) throw Error("it serves another root");
+    welcome(*caller.channel, caller.greeting, {});
+    peers_.push_back(std::move(caller));
+  } else if (session_) {
+    if (same_session) throw Error("it is listed twice in --workers");
+    if (Clock::now() - visitor.arrival < kBusyGrace) return false;
+    throw Error("it is busy with the root at {}", session_->root_host);
+  } else {
+    welcome(*caller.channel, caller.greeting, describe_node_());
+    session_ = {caller.greeting.session, caller.address.host};
+    root_ = std::move(caller);
+  }
+  admitted_.notify_all();
+  return true;
+}
+
+}  // namespace dllama

@@ -1,0 +1,25 @@
+#include "worker/worker.h"
+
+#include "common/system/report.h"
+#include "worker/session.h"
+
+namespace dllama {
+
+void run_worker(const WorkerOptions& options) {
+  LocalNode node(options.node);
+  ShardCache cache(cache_home() / "dllama" / "shards", options.cache_bytes);
+  Reception reception(options.address, [&] {
+    NodeInfo info = node.info();
+    info.has_cache = cache.is_enabled();
+    return info;
+  });
+  notice("Worker: {}", node.info().summary());
+  notice("Listening on {}", reception.address().text());
+  for (;;) {
+    Caller root = reception.next_root();
+    notice("Serving the root at {}", root.address.host);
+    notice("Done: {}", serve_root(std::move(root), reception, node, cache));
+  }
+}
+
+}  // namespace dllama

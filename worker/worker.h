@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/net/address.h"
+#include "common/system/local_node.h"
+
+namespace dllama {
+
+struct WorkerOptions {
+  /// An empty host means every address.
+  Address address;
+  NodeOptions node;
+  /// 0 turns the shard cache off.
+  uint64_t cache_bytes = uint64_t{32} << 30U;
+};
+
+/// Serves one root after another. It needs no model file: each root sends what is needed.
+[[noreturn]] void run_worker(const WorkerOptions& options);
+
+}  // namespace dllama
