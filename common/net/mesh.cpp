@@ -6,7 +6,10 @@ namespace dllama {
 namespace {
 
 constexpr auto kHeartbeatInterval = std::chrono::seconds(1);
-constexpr auto kSpinTime = std::chrono::milliseconds(5);
+constexpr Clock::duration kSpinTime = std::chrono::milliseconds(5);
+constexpr Clock::duration kCrowdedSpinTime = std::chrono::microseconds(50);
+constexpr auto kLateYield = std::chrono::microseconds(1000);
+constexpr auto kCrowdedTime = std::chrono::milliseconds(50);
 
 }  // namespace
 
@@ -97,10 +100,13 @@ void Mesh::wait(FunctionRef<bool()> done, FunctionRef<bool()> idle) {
     for (Peer& peer : peers_) peer.awaited = false;
     pump_backlogs();
     if (done()) break;
-    if (Clock::now() - start > kSpinTime) {
+    const Clock::time_point now = Clock::now();
+    if (now - start > (now < crowded_until_ ? kCrowdedSpinTime : kSpinTime)) {
       sleep(start);
-    } else if (!idle()) {
+    } else if (!idle() && now >= crowded_until_) {
+      // A yield that comes back late shows that others want this core. A sleeper gets it back sooner than a spinner.
       std::this_thread::yield();
+      if (Clock::now() - now > kLateYield) crowded_until_ = Clock::now() + kCrowdedTime;
     }
   }
   traffic_.seconds = seconds_before + seconds_since(start);

@@ -78,6 +78,7 @@ class Mesh {
   std::vector<Peer> peers_;
   std::vector<pollfd> poll_requests_;
   Traffic traffic_;
+  Clock::time_point crowded_until_;
 
   std::mutex heartbeat_mutex_;
   std::condition_variable heartbeat_wake_;

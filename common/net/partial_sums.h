@@ -1,4 +1,5 @@
 // How partial sums travel. Each block of 32 values is coded by itself, so a message may be cut between any two.
+// A Q80 message is its blocks, then the few outliers that were taken out of them.
 #pragma once
 
 #include <cstddef>

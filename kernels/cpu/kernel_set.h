@@ -55,6 +55,14 @@ struct AttentionSpan {
   SoftmaxPart* parts;       ///< out: [query]
 };
 
+/// A value that dwarfs the others of its block. It is kept apart, since a scale that fits it would erase them.
+struct __attribute__((packed)) Outlier {
+  uint32_t index;
+  float value;
+};
+
+inline constexpr size_t kMostOutliersInBlock = 4;
+
 enum class RopeLayout : uint8_t { AdjacentPairs, Halves };
 
 struct KernelSet {
@@ -75,8 +83,8 @@ struct KernelSet {
   void (*store_position)(const float* key, const float* value, size_t head_size, size_t slot, Half* page);
   void (*attend)(const AttentionSpan& span);
 
-  /// These two give the same bits in every set.
-  void (*encode_q80)(const float* values, size_t count, BlockQ80* blocks);
+  /// These two give the same bits in every set. Encoding returns the count of outliers, which are zero in the blocks.
+  size_t (*encode_q80)(const float* values, size_t count, BlockQ80* blocks, Outlier* outliers);
   void (*add_q80)(const BlockQ80* blocks, size_t count, float* sums);
 
   /// The largest of each kBlock values.

@@ -44,12 +44,35 @@ __attribute__((flatten)) inline void quantize(const float* values, size_t count,
   }
 }
 
-__attribute__((flatten)) inline void encode_q80(const float* values, size_t count, BlockQ80* blocks) {
-  for (const float* end = values + count; values != end; values += kBlock, ++blocks) {
+inline size_t count_above(const float* block, float magnitude) {
+  const auto is_above = [&](Floats x) {
+    return xsimd::select(xsimd::abs(x) > Floats(magnitude), Floats(1.0F), Floats(0.0F));
+  };
+  return static_cast<size_t>(sum_of(over_block(block, is_above, [](Floats a, Floats b) { return a + b; })));
+}
+
+__attribute__((flatten)) inline size_t encode_q80(const float* values, size_t count, BlockQ80* blocks,
+                                                  Outlier* outliers) {
+  constexpr float kOutlierRatio = 8;
+  size_t found = 0;
+  for (size_t first = 0; first < count; first += kBlock, ++blocks) {
+    float block[kBlock];
+    std::memcpy(block, values + first, sizeof block);
+    float largest = largest_magnitude(block);
+    for (const size_t most = found + kMostOutliersInBlock;; largest = largest_magnitude(block)) {
+      const size_t near_largest = count_above(block, largest / kOutlierRatio);
+      if (near_largest == 0 || found + near_largest > most) break;
+      for (size_t i = 0; i < kBlock; ++i) {
+        if (!(__builtin_fabsf(block[i]) > largest / kOutlierRatio)) continue;
+        outliers[found++] = {static_cast<uint32_t>(first + i), block[i]};
+        block[i] = 0;
+      }
+    }
     // The margins keep the rounded scale from falling below the exact one, which would overflow a code.
-    blocks->scale = to_half(largest_magnitude(values) * (1.001F / 127.0F) + 0x1p-25F);
-    round_block(values, to_float(blocks->scale), blocks->values);
+    blocks->scale = to_half(largest * (1.001F / 127.0F) + 0x1p-25F);
+    round_block(block, to_float(blocks->scale), blocks->values);
   }
+  return found;
 }
 
 __attribute__((flatten)) inline void add_q80(const BlockQ80* blocks, size_t count, float* sums) {
