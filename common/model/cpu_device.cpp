@@ -56,12 +56,9 @@ std::span<const float> CpuDevice::feed_forward(size_t layer, const Batch& batch)
     multiply_panels(gate, {panel, panel + 1}, normed_, gates, kPanelRows);
     multiply_panels(up, {panel, panel + 1}, normed_, ups, kPanelRows);
     kernels_.swiglu(gates, ups, rows * kPanelRows);
-    for (size_t row = 0; row < rows; ++row, gates += kPanelRows) {
-      if (quantized) {
-        kernels_.quantize(gates, kBlock, &gated_.blocks[row * gate.panels + panel]);
-      } else {
-        std::copy_n(gates, kBlock, &gated_.floats[(row * gate.panels + panel) * kBlock]);
-      }
+    if (quantized) return kernels_.quantize(gates, rows * kBlock, &gated_.blocks[panel], gate.panels);
+    for (size_t row = 0; row < rows; ++row) {
+      std::copy_n(gates + row * kBlock, kBlock, &gated_.floats[(row * gate.panels + panel) * kBlock]);
     }
   });
   return project_to_residual({Role::Down, layer}, gated_);
@@ -95,7 +92,8 @@ void CpuDevice::for_each_row(size_t rows, FunctionRef<void(size_t row)> body) {
 
 void CpuDevice::quantize_row(Activations& activations, size_t row) const {
   const size_t width = activations.width;
-  kernels_.quantize(activations.floats.data() + row * width, width, activations.blocks.data() + row * width / kBlock);
+  kernels_.quantize(activations.floats.data() + row * width, width, activations.blocks.data() + row * width / kBlock,
+                    1);
 }
 
 void CpuDevice::normalize(TensorId norm, const float* residual, size_t rows) {

@@ -11,6 +11,8 @@ namespace dllama {
 namespace {
 
 constexpr size_t kQuads = kBlock / 4;
+/// One four-byte word for each of a panel's rows.
+constexpr size_t kWordBytes = kPanelRows * 4;
 
 template <class StoredBlock>
 struct HalfScaledFormat {
@@ -19,7 +21,7 @@ struct HalfScaledFormat {
   static Floats scales(const std::byte* block, size_t row) { return load(reinterpret_cast<const Half*>(block) + row); }
 
   static Bytes word(const std::byte* block, size_t index, size_t row) {
-    return load_as<Bytes>(block + kPanelRows * sizeof(Half) + (index * kPanelRows + row) * 4);
+    return load_as<Bytes>(block + row * 4 + kPanelRows * sizeof(Half) + index * kWordBytes);
   }
 };
 
@@ -43,6 +45,33 @@ struct Q80Format : HalfScaledFormat<BlockQ80> {
   template <size_t Quad>
   static Bytes codes(const std::byte* block, size_t row) {
     return word(block, Quad, row) ^ static_cast<uint8_t>(kOffset);
+  }
+};
+
+/// Another format's block with a byte for each code and a float for each scale. A large batch unpacks a panel into
+/// this once, in the cache, rather than once for every tile.
+template <class Source>
+struct Unpacked {
+  static constexpr size_t kBytes = (1 + kQuads) * kWordBytes;
+  static constexpr int kOffset = Source::kOffset;
+  static constexpr bool kNarrow = Source::kNarrow;
+
+  static Floats scales(const std::byte* block, size_t row) { return load(reinterpret_cast<const float*>(block) + row); }
+
+  template <size_t Quad>
+  static Bytes codes(const std::byte* block, size_t row) {
+    return load_as<Bytes>(block + row * 4 + (1 + Quad) * kWordBytes);
+  }
+
+  template <class Vector>
+  static void write_word(Vector vector, std::byte* block, size_t index, size_t row) {
+    std::memcpy(block + index * kWordBytes + row * 4, &vector, sizeof vector);
+  }
+
+  static void unpack(const std::byte* __restrict source, size_t row, std::byte* __restrict block) {
+    write_word(raw(Source::scales(source, row)), block, 0, row);
+    unroll<kQuads>([&](auto quad)
+                       DLLAMA_INLINE { write_word(Source::template codes<quad>(source, row), block, 1 + quad, row); });
   }
 };
 

@@ -13,6 +13,7 @@ extern const KernelSet kPortableKernels;
 extern const KernelSet kAvx2Kernels;
 extern const KernelSet kAvxVnniKernels;
 extern const KernelSet kAvx512VnniKernels;
+extern const KernelSet kAvx512VnniZen5Kernels;
 extern const KernelSet kNeonKernels;
 extern const KernelSet kNeonDotprodKernels;
 extern const KernelSet kNeonI8mmKernels;
@@ -34,12 +35,14 @@ std::vector<Feature> detect_features() {
   unsigned edx = 0;
   // The builtin also checks that the system saves the wide registers; not every compiler knows these two bits.
   const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+  const unsigned family = (eax >> 8U & 0xFU) + (eax >> 20U & 0xFFU);
   const bool avx_vnni = __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & 1U << 4U) != 0;
   const bool fma = __builtin_cpu_supports("fma");
   const bool avx2 = __builtin_cpu_supports("avx2") && fma && f16c;
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512vl");
+  const bool avx512_vnni = avx512 && __builtin_cpu_supports("avx512vnni");
   return {{"sse2", true},
           {"avx", __builtin_cpu_supports("avx") != 0},
           {"f16c", f16c},
@@ -47,7 +50,8 @@ std::vector<Feature> detect_features() {
           {"avx2", avx2, &kAvx2Kernels},
           {"avx-vnni", avx2 && avx_vnni, &kAvxVnniKernels},
           {"avx512", avx512},
-          {"avx512-vnni", avx512 && __builtin_cpu_supports("avx512vnni"), &kAvx512VnniKernels}};
+          {"avx512-vnni", avx512_vnni, &kAvx512VnniKernels},
+          {"zen5", avx512_vnni && __builtin_cpu_is("amd") && family >= 0x1A, &kAvx512VnniZen5Kernels}};
 }
 
 #else

@@ -41,7 +41,7 @@ __attribute__((noinline, flatten)) void float_tile(const FloatProduct<Stored>& p
     });
     unroll<Rows>([&](auto r) DLLAMA_INLINE {
       const Floats factor(input[r * p.input_stride + k]);
-      unroll<Vectors>([&](auto v) DLLAMA_INLINE { sums[r][v] = xsimd::fma(weights[v], factor, sums[r][v]); });
+      unroll<Vectors>([&](auto v) DLLAMA_INLINE { sums[r][v] = multiply_add(weights[v], factor, sums[r][v]); });
     });
   }
   unroll<Rows>([&](auto r) DLLAMA_INLINE {

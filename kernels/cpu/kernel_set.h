@@ -9,12 +9,18 @@
 
 namespace dllama {
 
-/// Q80 activations as the integer kernels read them.
+/// Q80 activations as one set's integer kernels read them.
+///
+/// Integer dot products start from the bits of a float near 1.5 * 2^23, where a float's unit is 1. So the finished sum,
+/// read as a float, is that number plus the product, and needs no conversion.
 struct ActivationBlock {
   int8_t values[kBlock];
   float scale;
-  /// Minus eight times the sum of the values: what makes up for nibbles that are read without their offset.
-  int32_t nibble_bias;
+  /// Minus the starting number times the scale, which takes it out again.
+  float scaled_start;
+  int32_t start;
+  /// `start` less eight times the sum of the values, which makes up for nibbles that are read without their offset.
+  int32_t nibble_start;
 };
 
 /// output[row][weight row] = input[row] · weights[weight row], over consecutive panels.
@@ -69,7 +75,8 @@ struct KernelSet {
   const char* name;
 
   void (*multiply)(const Product& product);
-  void (*quantize)(const float* values, size_t count, ActivationBlock* blocks);
+  /// Writes every `stride`th block.
+  void (*quantize)(const float* values, size_t count, ActivationBlock* blocks, size_t stride);
 
   void (*rms_norm)(const float* values, const float* weights, size_t count, float epsilon, float* output);
   /// gate = silu(gate) * up

@@ -29,7 +29,7 @@ template <class Isa>
 constexpr KernelSet make_kernel_set(const char* name) {
   return {.name = name,
           .multiply = multiply<Isa>,
-          .quantize = quantize,
+          .quantize = quantize<Isa>,
           .rms_norm = rms_norm,
           .swiglu = swiglu,
           .blend = blend,

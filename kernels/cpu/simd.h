@@ -22,6 +22,10 @@ using Floats = xsimd::batch<float>;
 constexpr size_t kLanes = Floats::size;
 constexpr size_t kCacheLine = 64;
 
+/// Around this float the unit is 1: adding it rounds a number, and leaves that in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+constexpr int32_t kRounderBits = 0x4B400000;
+
 using RawFloats = float __attribute__((vector_size(kLanes * 4)));
 using Ints = int32_t __attribute__((vector_size(kLanes * 4)));
 using Shorts = int16_t __attribute__((vector_size(kLanes * 4)));
@@ -60,6 +64,15 @@ inline RawFloats raw(Floats values) { return static_cast<Floats::register_type>(
 inline Floats from_raw(RawFloats values) { return {static_cast<Floats::register_type>(values)}; }
 inline Floats to_floats(Ints values) { return from_raw(__builtin_convertvector(values, RawFloats)); }
 inline Ints broadcast(int32_t value) { return Ints{} + value; }
+
+/// a * b + c, fused wherever the CPU can.
+inline Floats multiply_add(Floats a, Floats b, Floats c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(a, b, c);  // xsimd 8 does not fuse at this width
+#else
+  return xsimd::fma(a, b, c);
+#endif
+}
 
 inline Floats load(const float* source) { return Floats::load_unaligned(source); }
 
@@ -129,25 +142,41 @@ DLLAMA_INLINE inline float fold(Floats values, Combine combine) {
 /// exp(x) to two parts in ten million for x <= 0, and zero below -60, which keeps slow subnormals out of later sums.
 /// Knowing the sign saves half the instructions of a general exp.
 inline Floats exp_of_nonpositive(Floats x) {
-  constexpr float kRounder = 0x1.8p23F;
-  const Floats shifted = xsimd::fma(x, Floats(1.44269504F), Floats(kRounder));
+  const Floats shifted = multiply_add(x, Floats(1.44269504F), Floats(kRounder));
   const Floats power = shifted - kRounder;
-  const Floats rest = xsimd::fma(power, Floats(2.12194440e-4F), xsimd::fma(power, Floats(-0.693359375F), x));
+  const Floats rest = multiply_add(power, Floats(2.12194440e-4F), multiply_add(power, Floats(-0.693359375F), x));
   Floats series(0x1.0e4020p-7F);
   for (const float term : {0x1.573e2ep-5F, 0x1.555e66p-3F, 0x1.fffdb6p-2F, 0x1.ffffecp-1F, 1.0F}) {
-    series = xsimd::fma(series, rest, Floats(term));
+    series = multiply_add(series, rest, Floats(term));
   }
   const Ints bits = reinterpret_cast<Ints>(raw(series)) + (reinterpret_cast<Ints>(raw(shifted)) << 23);
   return xsimd::select(x < Floats(-60.0F), Floats(0.0F), from_raw(reinterpret_cast<RawFloats>(bits)));
 }
 
-inline float sum_of(Floats values) {
-  return fold(values, [](Floats a, Floats b) { return a + b; });
+/// Lane i of the result combines all lanes of `vectors[i]`, for far less than folding each by itself. Overwrites them.
+template <size_t Count = kLanes, class Combine>
+DLLAMA_INLINE inline Floats fold_each(Floats (&vectors)[kLanes], Combine combine) {
+  if constexpr (Count == 1) {
+    return vectors[0];
+  } else {
+    [&]<size_t... I>(std::index_sequence<I...>) DLLAMA_INLINE {
+      for (size_t i = 0; i < Count / 2; ++i) {
+        const RawFloats a = raw(vectors[2 * i]);
+        const RawFloats b = raw(vectors[2 * i + 1]);
+        vectors[i] = combine(from_raw(__builtin_shufflevector(a, b, (2 * I)...)),
+                             from_raw(__builtin_shufflevector(a, b, (2 * I + 1)...)));
+      }
+    }
+    (std::make_index_sequence<kLanes>{});
+    return fold_each<Count / 2>(vectors, combine);
+  }
 }
 
-inline float max_of(Floats values) {
-  return fold(values, [](Floats a, Floats b) { return xsimd::max(a, b); });
-}
+constexpr auto kSum = [](Floats a, Floats b) { return a + b; };
+constexpr auto kMaximum = [](Floats a, Floats b) { return xsimd::max(a, b); };
+
+inline float sum_of(Floats values) { return fold(values, kSum); }
+inline float max_of(Floats values) { return fold(values, kMaximum); }
 
 }  // namespace
 }  // namespace dllama

@@ -40,7 +40,7 @@ void multiply(benchmark::State& state, const KernelSet* kernels, WeightType type
   }
   const std::vector<float> input = normal_values(rows * columns);
   const Buffer<ActivationBlock> blocks(std::max<size_t>(input.size() / kBlock, 1 << 17));
-  kernels->quantize(input.data(), input.size(), blocks.data());
+  kernels->quantize(input.data(), input.size(), blocks.data(), 1);
   const Buffer<float> output(rows * kPanels * kPanelRows);
   size_t group = 0;
   while (state.KeepRunning()) {
@@ -72,7 +72,7 @@ void attend(benchmark::State& state, const KernelSet* kernels) {
 void quantize(benchmark::State& state, const KernelSet* kernels) {
   const std::vector<float> input = normal_values(4096);
   std::vector<ActivationBlock> blocks(input.size() / kBlock);
-  while (state.KeepRunning()) kernels->quantize(input.data(), input.size(), blocks.data());
+  while (state.KeepRunning()) kernels->quantize(input.data(), input.size(), blocks.data(), 1);
   state.counters["values"] = per_second(input.size());
 }
 
@@ -104,7 +104,7 @@ void register_all() {
     for (const WeightType type : {WeightType::Q40, WeightType::Q80, WeightType::F16}) {
       benchmark::RegisterBenchmark(name("multiply/" + std::string(info(type).name)).c_str(), multiply, kernels, type)
           ->ArgNames({"columns", "rows"})
-          ->ArgsProduct({{576, 4096, 14336}, {1, 2, 4, 8, 128, 256}});
+          ->ArgsProduct({{576, 4096, 14336}, {1, 2, 4, 8, 16, 32, 128, 256}});
     }
     benchmark::RegisterBenchmark(name("attend").c_str(), attend, kernels)
         ->ArgNames({"head_size", "queries"})

@@ -63,7 +63,7 @@ DotProducts widest_dot_products() {
   const std::string kernels = usable_kernel_sets()[0]->name;
   // The vector registers that these overwrite hold nothing across a call through a pointer.
 #if defined(__x86_64__)
-  if (kernels == "avx512-vnni") {
+  if (kernels.starts_with("avx512-vnni")) {
     return {[](size_t times) {
               while (times-- > 0) asm volatile(TWELVE_TIMES("vpdpbusd %%zmm0, %%zmm1, %%zmm\\n") : :);
             },

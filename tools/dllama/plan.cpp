@@ -1,5 +1,6 @@
 #include "common/system/report.h"
 #include "root/cluster/cost_model.h"
+#include "root/cluster/shares.h"
 #include "tools/dllama/json_output.h"
 #include "tools/dllama/setup.h"
 
@@ -58,6 +59,14 @@ void print_table(const Outlook& outlook, size_t context) {
              outlook.token_rate(), outlook.prompt_rate(128), outlook.prompt_rate(512));
 }
 
+size_t operations_per_prompt_token(const ModelSpec& spec) {
+  size_t operations = 0;
+  for (const Slice& slice : slices_of(spec, whole_model(spec))) {
+    if (slice.id.role != Role::Output) operations += 2 * slice.rows.size() * slice.columns.size();
+  }
+  return operations;
+}
+
 void print_as_json(const Outlook& outlook, size_t context) {
   JsonOutput nodes = JsonOutput::array();
   for (size_t rank = 0; rank < outlook.survey.size(); ++rank) {
@@ -78,6 +87,8 @@ void print_as_json(const Outlook& outlook, size_t context) {
   }
   print_json({{"split", describe_cut(outlook.plan)},
               {"context", context},
+              {"bytes_per_token", weight_bytes(outlook.spec, whole_model(outlook.spec))},
+              {"operations_per_prompt_token", operations_per_prompt_token(outlook.spec)},
               {"decode_tokens_per_second", outlook.token_rate()},
               {"prefill_tokens_per_second", {{"128", outlook.prompt_rate(128)}, {"512", outlook.prompt_rate(512)}}},
               {"nodes", nodes}});

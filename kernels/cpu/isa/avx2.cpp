@@ -4,8 +4,7 @@
 namespace dllama {
 namespace {
 
-struct Avx2 : QuadByQuad {
-  static constexpr size_t kTileVectors = 2;
+struct Avx2 : IsaDefaults {
   static constexpr size_t kTileRows = 4;
   static constexpr bool kUnsignedBytes = false;
 

@@ -4,8 +4,7 @@
 namespace dllama {
 namespace {
 
-struct Avx512Vnni : QuadByQuad {
-  static constexpr size_t kTileVectors = 2;
+struct Avx512Vnni : IsaDefaults {
   static constexpr size_t kTileRows = 6;
   static constexpr bool kUnsignedBytes = true;
 

@@ -4,8 +4,7 @@
 namespace dllama {
 namespace {
 
-struct AvxVnni : QuadByQuad {
-  static constexpr size_t kTileVectors = 2;
+struct AvxVnni : IsaDefaults {
   static constexpr size_t kTileRows = 5;
   static constexpr bool kUnsignedBytes = true;
 

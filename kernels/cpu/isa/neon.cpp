@@ -43,8 +43,7 @@ struct WideDot {
   }
 };
 
-struct Neon : QuadByQuad {
-  static constexpr size_t kTileVectors = 2;
+struct Neon : IsaDefaults {
   static constexpr size_t kTileRows = 4;
   static constexpr bool kUnsignedBytes = false;
 

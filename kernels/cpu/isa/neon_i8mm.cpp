@@ -13,8 +13,7 @@ Vector zip_halves(Vector first, Vector second) {
   return reinterpret_cast<Vector>(Half == 0 ? vzip1q_s64(a, b) : vzip2q_s64(a, b));
 }
 
-struct NeonI8mm {
-  static constexpr size_t kTileVectors = 2;
+struct NeonI8mm : IsaDefaults {
   static constexpr size_t kTileRows = 4;
   static constexpr bool kUnsignedBytes = false;
 
@@ -24,7 +23,7 @@ struct NeonI8mm {
   template <class Dot, class Format, size_t Vectors, size_t Rows>
   DLLAMA_INLINE static void dot_block(const TileBlock& at, Ints (&dots)[Rows][Vectors]) {
     if constexpr (Rows % 2 != 0) {
-      QuadByQuad::dot_block<Dot, Format>(at, dots);
+      IsaDefaults::dot_block<Dot, Format>(at, dots);
     } else {
       dot_row_pairs<Format>(at, dots);
     }

@@ -5,8 +5,7 @@
 namespace dllama {
 namespace {
 
-struct Portable : QuadByQuad {
-  static constexpr size_t kTileVectors = 2;
+struct Portable : IsaDefaults {
   static constexpr size_t kTileRows = 3;
   static constexpr bool kUnsignedBytes = false;
 

@@ -12,16 +12,25 @@ struct VnniDot {
   static Sum start(int32_t bias) { return broadcast(bias); }
   static Ints finish(Sum sum, int32_t /*bias*/) { return sum; }
 
-  /// In assembly because GCC copies the accumulator around each use of the intrinsic.
   template <size_t Quad>
-  static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
-    const Ints quad = broadcast(load_as<int32_t>(activations + 4 * Quad));
+  static Bytes quad(const int8_t* activations) {
+    return reinterpret_cast<Bytes>(broadcast(load_as<int32_t>(activations + 4 * Quad)));
+  }
+
+  /// In assembly because GCC copies the accumulator around each use of the intrinsic. Being volatile keeps these in
+  /// the order written, which is the one that fits the registers.
+  static Sum multiply_add(Sum sum, Bytes unsigned_bytes, Bytes signed_bytes) {
 #if defined(__AVX512VNNI__)
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(quad));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
 #else
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(quad));
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(unsigned_bytes), "x"(signed_bytes));
 #endif
     return sum;
+  }
+
+  template <size_t Quad>
+  static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
+    return multiply_add(sum, codes, quad<Quad>(activations));
   }
 };
 

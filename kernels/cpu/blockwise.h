@@ -1,0 +1,149 @@
+// The kernels that work on blocks of 32 floats: quantising, and the sampler's summaries.
+#pragma once
+
+#include "kernels/cpu/kernel_set.h"
+#include "kernels/cpu/simd.h"
+
+namespace dllama {
+namespace {
+
+constexpr size_t kBlockVectors = kBlock / kLanes;
+constexpr auto kMagnitude = [](Floats x) { return xsimd::abs(x); };
+
+/// Folds a block into one vector, lane by lane.
+template <class Map, class Combine>
+DLLAMA_INLINE inline Floats over_block(const float* values, Map map, Combine combine) {
+  Floats result = map(load(values));
+  for (size_t i = kLanes; i < kBlock; i += kLanes) result = combine(result, map(load(values + i)));
+  return result;
+}
+
+/// Lane i folds block i, for the first `count` lanes.
+template <class Map, class Combine>
+DLLAMA_INLINE inline Floats fold_blocks(const float* values, size_t count, Map map, Combine combine) {
+  Floats vectors[kLanes];
+  for (size_t i = 0; i < kLanes; ++i)
+    vectors[i] = i < count ? over_block(values + i * kBlock, map, combine) : Floats(0.0F);
+  return fold_each(vectors, combine);
+}
+
+/// Calls body(first block, count) for runs of up to kLanes blocks.
+template <class Body>
+DLLAMA_INLINE inline void for_each_run(size_t values, Body body) {
+  const size_t blocks = values / kBlock;
+  for (size_t first = 0; first < blocks; first += kLanes)
+    body(first, blocks - first < kLanes ? blocks - first : kLanes);
+}
+
+/// Zero for a scale so small that its inverse could overflow.
+inline Floats inverse_of(Floats scales) {
+  return xsimd::select(scales > Floats(1e-30F), Floats(1.0F) / scales, Floats(0.0F));
+}
+
+/// Rounds the block's values times `inverse` to even, and writes them both ways.
+DLLAMA_INLINE inline void round_block(const float* values, Floats inverse, Floats (&rounded)[kBlockVectors],
+                                      int8_t* codes) {
+  for (size_t i = 0; i < kBlockVectors; ++i) {
+    rounded[i] = load(values + i * kLanes) * inverse + kRounder - kRounder;
+    store(rounded[i], codes + i * kLanes);
+  }
+}
+
+template <class Isa>
+__attribute__((flatten)) void quantize(const float* values, size_t count, ActivationBlock* blocks, size_t stride) {
+  for_each_run(count, [&](size_t first, size_t run) {
+    const Floats exact_scales =
+        fold_blocks(values + first * kBlock, run, kMagnitude, kMaximum) * (1.0F / Isa::kLargestActivation);
+    // With two bits less, a scale's product with kRounder is exact.
+    const auto scales = reinterpret_cast<RawFloats>(reinterpret_cast<Ints>(raw(exact_scales)) & ~3);
+    const RawFloats inverses = raw(inverse_of(from_raw(scales)));
+    Floats sums[kLanes];
+    Floats start_terms[kLanes];
+    for (size_t i = run; i < kLanes; ++i) sums[i] = start_terms[i] = Floats(0.0F);
+    for (size_t i = 0; i < run; ++i) {
+      Floats rounded[kBlockVectors];
+      round_block(values + (first + i) * kBlock, Floats(inverses[i]), rounded, blocks[(first + i) * stride].values);
+      sums[i] = rounded[0];
+      for (size_t v = 1; v < kBlockVectors; ++v) sums[i] += rounded[v];
+      start_terms[i] = Isa::start_terms(rounded);
+    }
+    const RawFloats starts = raw(fold_each(start_terms, kSum)) + kRounder;
+    const RawFloats scaled_starts = -starts * scales;
+    const auto nibble_starts = reinterpret_cast<Ints>(starts - 8 * raw(fold_each(sums, kSum)));
+    for (size_t i = 0; i < run; ++i) {
+      ActivationBlock& block = blocks[(first + i) * stride];
+      block.scale = scales[i];
+      block.scaled_start = scaled_starts[i];
+      block.start = reinterpret_cast<Ints>(starts)[i];
+      block.nibble_start = nibble_starts[i];
+    }
+  });
+}
+
+inline float largest_magnitude(const float* block) { return max_of(over_block(block, kMagnitude, kMaximum)); }
+
+inline size_t count_above(const float* block, float magnitude) {
+  const auto is_above = [&](Floats x) {
+    return xsimd::select(xsimd::abs(x) > Floats(magnitude), Floats(1.0F), Floats(0.0F));
+  };
+  return static_cast<size_t>(sum_of(over_block(block, is_above, kSum)));
+}
+
+__attribute__((flatten)) inline size_t encode_q80(const float* values, size_t count, BlockQ80* blocks,
+                                                  Outlier* outliers) {
+  constexpr float kOutlierRatio = 8;
+  size_t found = 0;
+  for (size_t first = 0; first < count; first += kBlock, ++blocks) {
+    float block[kBlock];
+    std::memcpy(block, values + first, sizeof block);
+    float largest = largest_magnitude(block);
+    for (const size_t most = found + kMostOutliersInBlock;; largest = largest_magnitude(block)) {
+      const size_t near_largest = count_above(block, largest / kOutlierRatio);
+      if (near_largest == 0 || found + near_largest > most) break;
+      for (size_t i = 0; i < kBlock; ++i) {
+        if (!(__builtin_fabsf(block[i]) > largest / kOutlierRatio)) continue;
+        outliers[found++] = {static_cast<uint32_t>(first + i), block[i]};
+        block[i] = 0;
+      }
+    }
+    // The margins keep the rounded scale from falling below the exact one, which would overflow a code.
+    blocks->scale = to_half(largest * (1.001F / 127.0F) + 0x1p-25F);
+    Floats rounded[kBlockVectors];
+    round_block(block, inverse_of(Floats(to_float(blocks->scale))), rounded, blocks->values);
+  }
+  return found;
+}
+
+__attribute__((flatten)) inline void add_q80(const BlockQ80* blocks, size_t count, float* sums) {
+  for (const float* end = sums + count; sums != end; sums += kBlock, ++blocks) {
+    const Floats scale(to_float(blocks->scale));
+    for (size_t i = 0; i < kBlock; i += kLanes) {
+      (load(sums + i) + load(blocks->values + i) * scale).store_unaligned(sums + i);
+    }
+  }
+}
+
+template <class Map, class Combine>
+DLLAMA_INLINE inline void summarize_blocks(const float* values, size_t count, Map map, Combine combine,
+                                           float* results) {
+  for_each_run(count, [&](size_t first, size_t run) {
+    const RawFloats folded = raw(fold_blocks(values + first * kBlock, run, map, combine));
+    for (size_t i = 0; i < run; ++i) results[first + i] = folded[i];
+  });
+}
+
+__attribute__((flatten)) inline void block_maxima(const float* values, size_t count, float* maxima) {
+  summarize_blocks(
+      values, count, [](Floats x) { return x; }, kMaximum, maxima);
+}
+
+__attribute__((flatten)) inline void block_masses(const float* values, size_t count, float maximum, float factor,
+                                                  float floor, float* masses) {
+  const auto mass = [&](Floats x) {
+    return xsimd::select(x > Floats(floor), exp_of_nonpositive((x - maximum) * factor), Floats(0.0F));
+  };
+  summarize_blocks(values, count, mass, kSum, masses);
+}
+
+}  // namespace
+}  // namespace dllama
