@@ -34,6 +34,8 @@ struct TileBlock {
 struct IsaDefaults {
   static constexpr size_t kTileVectors = 2;
   static constexpr float kLargestActivation = 127;
+  /// Weights are prefetched to the second-level cache.
+  static constexpr int kPrefetchLocality = 2;
   /// From this many rows on, unpacking a panel first pays.
   static constexpr size_t kFewestRowsToUnpack = 20;
 
@@ -103,7 +105,7 @@ DLLAMA_INLINE inline void integer_tile(TileBlock at, size_t blocks, Lookahead ah
   for (const ActivationBlock* end = at.activations + blocks; at.activations != end; ++at.activations) {
     size_t offset = 0;
     do {
-      __builtin_prefetch(ahead.next + offset, 0, 2);
+      __builtin_prefetch(ahead.next + offset, 0, Isa::kPrefetchLocality);
     } while ((offset += kCacheLine) < ahead.step);
     ahead.next += ahead.step;
 
