@@ -1,0 +1,53 @@
+# Tests are many and their own code is not hot, so they are built for compile speed.
+add_compile_options(-O1)
+
+if(CMAKE_CROSSCOMPILING)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest REQUIRED)
+endif()
+include(GoogleTest)
+
+add_executable(kernel_tests kernels/attention_test.cpp kernels/multiply_test.cpp kernels/rowwise_test.cpp
+                            kernels/stored_rows_test.cpp)
+target_link_libraries(kernel_tests PRIVATE dllama_kernels GTest::gtest_main)
+
+get_property(isa_objects GLOBAL PROPERTY DLLAMA_ISA_OBJECTS)
+add_test(NAME Kernels.ShareNoCodeBetweenInstructionSets
+         COMMAND sh -c "! ${CMAKE_NM} -C \"$@\" | grep ' W '" sh ${isa_objects})
+if(DLLAMA_KERNELS_ONLY)
+  return()
+endif()
+gtest_discover_tests(kernel_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+
+find_package(OpenSSL REQUIRED)
+find_package(nlohmann_json REQUIRED)
+add_library(dllama_test_support STATIC support/model_writers.cpp support/process.cpp support/reference_model.cpp
+                                       support/test_model.cpp)
+target_link_libraries(dllama_test_support PUBLIC dllama_root dllama_worker nlohmann_json::nlohmann_json)
+target_compile_definitions(dllama_test_support PUBLIC DLLAMA_BINARY="$<TARGET_FILE:dllama>"
+                                                      DLLAMA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+set_source_files_properties(support/reference_model.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+add_executable(write_random_model support/write_random_model.cpp)
+target_link_libraries(write_random_model PRIVATE dllama_test_support)
+
+add_executable(dllama_tests
+  common/model/invariance_test.cpp
+  common/model/messages_test.cpp
+  common/net/exchange_test.cpp
+  common/net/link_test.cpp
+  common/system/system_test.cpp
+  end_to_end/cluster_test.cpp
+  end_to_end/command_line_test.cpp
+  end_to_end/failure_test.cpp
+  end_to_end/real_model_test.cpp
+  root/cluster/planner_test.cpp
+  root/files/formats_test.cpp
+  root/files/hub_test.cpp
+  root/generate/sampler_test.cpp
+  root/text/tokenizer_test.cpp
+  worker/shard_cache_test.cpp)
+target_link_libraries(dllama_tests PRIVATE dllama_test_support GTest::gtest_main OpenSSL::Crypto)
+add_dependencies(dllama_tests dllama)
+gtest_discover_tests(dllama_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)

@@ -16,7 +16,7 @@ struct NarrowDot {
     int16x8_t high;
   };
 
-  static Sum start(int32_t /*bias*/) { return {}; }
+  static Sum start(int32_t /*bias*/) { return {vdupq_n_s16(0), vdupq_n_s16(0)}; }
 
   template <size_t Quad>
   static Sum add(Sum sum, Bytes codes, const int8_t* activations) {

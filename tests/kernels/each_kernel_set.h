@@ -1,0 +1,31 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "kernels/cpu/dispatch.h"
+#include "tests/support/numbers.h"
+
+namespace dllama {
+
+class EachKernelSet : public testing::TestWithParam<const KernelSet*> {
+ protected:
+  const KernelSet& kernels_ = *GetParam();
+};
+
+inline std::string kernel_set_name(const testing::TestParamInfo<const KernelSet*>& info) {
+  std::string name = info.param->name;
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+}
+
+inline void PrintTo(const KernelSet* kernels, std::ostream* out) {
+  *out << kernels->name;
+}  // NOLINT: GoogleTest's name
+
+#define TEST_EACH_KERNEL_SET(suite) \
+  using suite = EachKernelSet;      \
+  INSTANTIATE_TEST_SUITE_P(Kernels, suite, testing::ValuesIn(usable_kernel_sets()), kernel_set_name)
+
+}  // namespace dllama

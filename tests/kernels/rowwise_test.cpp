@@ -1,0 +1,105 @@
+#include <cstring>
+
+#include "tests/kernels/each_kernel_set.h"
+
+namespace dllama {
+namespace {
+
+constexpr size_t kCount = 19 * kBlock;
+
+TEST_EACH_KERNEL_SET(Rowwise);
+
+TEST_P(Rowwise, RmsNorm) {
+  const std::vector<float> values = normal_values(kCount, 1, 30);
+  const std::vector<float> weights = normal_values(kCount, 2);
+  std::vector<float> output(kCount);
+  kernels_.rms_norm(values.data(), weights.data(), kCount, 50, output.data());
+  double squares = 0;
+  for (const float value : values) squares += double{value} * value;
+  std::vector<double> expected;
+  for (size_t i = 0; i < kCount; ++i) expected.push_back(values[i] * weights[i] / std::sqrt(squares / kCount + 50));
+  EXPECT_LT(relative_error(output, expected), 1e-6);
+}
+
+TEST_P(Rowwise, Swiglu) {
+  std::vector<float> gate = normal_values(kCount, 1, 6);
+  gate[0] = 3e4;
+  gate[1] = -3e4;
+  const std::vector<float> up = normal_values(kCount, 2);
+  std::vector<float> output = gate;
+  kernels_.swiglu(output.data(), up.data(), kCount);
+  for (size_t i = 0; i < kCount; ++i) {
+    const double expected = gate[i] / (1 + std::exp(-double{gate[i]})) * up[i];
+    EXPECT_NEAR(output[i], expected, 1e-6 * std::abs(expected));
+  }
+}
+
+TEST_P(Rowwise, RotatesBothLayouts) {
+  const std::vector<float> head = normal_values(kBlock, 1);
+  const std::vector<float> turns = normal_values(kBlock, 2);
+  for (const bool halves : {false, true}) {
+    std::vector<float> output(kBlock);
+    kernels_.rotate(head.data(), turns.data(), kBlock, halves ? RopeLayout::Halves : RopeLayout::AdjacentPairs, 2,
+                    output.data());
+    for (size_t pair = 0; pair < 16; ++pair) {
+      const size_t x = halves ? pair : 2 * pair;
+      const size_t y = halves ? pair + 16 : x + 1;
+      EXPECT_NEAR(output[x], 2 * (head[x] * turns[pair] - head[y] * turns[pair + 16]), 1e-5);
+      EXPECT_NEAR(output[y], 2 * (head[x] * turns[pair + 16] + head[y] * turns[pair]), 1e-5);
+    }
+  }
+}
+
+TEST_P(Rowwise, QuantizesToHalfAStep) {
+  std::vector<float> values = normal_values(kCount, 1);
+  std::fill_n(values.begin(), kBlock, 0.0F);
+  std::vector<ActivationBlock> blocks(2 * kCount / kBlock);
+  kernels_.quantize(values.data(), kCount, blocks.data(), 2);
+  for (size_t i = 0; i < kCount; ++i) {
+    const ActivationBlock& block = blocks[i / kBlock * 2];
+    EXPECT_LT(block.scale, 5.0 / 120);
+    EXPECT_NEAR(block.scale * static_cast<float>(block.values[i % kBlock]), values[i], 0.501 * block.scale);
+  }
+}
+
+TEST_P(Rowwise, SummarisesBlocks) {
+  const std::vector<float> values = normal_values(kCount, 1);
+  std::vector<float> maxima(kCount / kBlock);
+  std::vector<float> masses(maxima.size());
+  kernels_.block_maxima(values.data(), kCount, maxima.data());
+  kernels_.block_masses(values.data(), kCount, 5, 2, -0.5, masses.data());
+  for (size_t block = 0; block < maxima.size(); ++block) {
+    const float* first = &values[block * kBlock];
+    double mass = 0;
+    for (size_t i = 0; i < kBlock; ++i) mass += first[i] > -0.5 ? std::exp((first[i] - 5.0) * 2) : 0;
+    EXPECT_EQ(maxima[block], *std::max_element(first, first + kBlock));
+    EXPECT_NEAR(masses[block], mass, 2e-6 * mass);
+  }
+}
+
+/// Ranks on different hardware must hold the same residual, so this hash is the same on every CPU.
+TEST_P(Rowwise, CodesPartialSumsToTheSameBitsEverywhere) {
+  std::vector<float> values(200 * kBlock);
+  uint32_t state = 1;
+  for (size_t i = 0; i < values.size(); ++i) {
+    state = state * 1664525 + 1013904223;
+    const int exponent = static_cast<int>(i / kBlock % 40) - 45 + (i % 211 == 0 ? 11 : 0);
+    values[i] = std::ldexp(static_cast<float>(static_cast<int32_t>(state) >> 8), exponent);
+  }
+  std::vector<BlockQ80> blocks(values.size() / kBlock);
+  std::vector<Outlier> outliers(blocks.size() * kMostOutliersInBlock);
+  outliers.resize(kernels_.encode_q80(values.data(), values.size(), blocks.data(), outliers.data()));
+  std::vector<float> sums(values.size());
+  kernels_.add_q80(blocks.data(), sums.size(), sums.data());
+  for (const Outlier& outlier : outliers) sums[outlier.index] += outlier.value;
+  uint32_t hash = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    ASSERT_NEAR(sums[i], values[i], 0.501 * to_float(blocks[i / kBlock].scale) + 0x1p-17) << i;
+    hash = hash * 31 + std::bit_cast<uint32_t>(sums[i]);
+  }
+  EXPECT_EQ(outliers.size(), 31);
+  EXPECT_EQ(hash, 405066990U);
+}
+
+}  // namespace
+}  // namespace dllama

@@ -1,0 +1,109 @@
+#include "root/cluster/cost_model.h"
+#include "root/cluster/shares.h"
+#include "tests/support/test_cluster.h"
+
+namespace dllama {
+namespace {
+
+constexpr uint64_t kGigabyte = uint64_t{1} << 30U;
+constexpr LinkSpeed kGigabit{100e-6, 125e6};
+
+ModelSpec spec_of(size_t width, size_t hidden, size_t layers, size_t heads, size_t kv_heads, size_t vocabulary) {
+  ModelSpec spec{width, hidden, layers, heads, kv_heads, 128, vocabulary, 8192};
+  spec.tensor_types.assign(spec.tensor_count(), WeightType::Q40);
+  return spec;
+}
+
+SurveyedNode node(const std::string& name, double speed, uint64_t memory = 64 * kGigabyte, LinkSpeed link = kGigabit) {
+  return {name, memory, {speed * 10e9, speed * 100e9}, {speed * 10e9, speed * 100e9}, link};
+}
+
+class Planner : public testing::Test {
+ protected:
+  [[nodiscard]] Plan plan(const Survey& survey, const char* split = "auto") const {
+    return make_plan(spec_, {parse_split(split), 4096}, survey);
+  }
+
+  [[nodiscard]] double share(const Plan& made, size_t rank) const {
+    return static_cast<double>(weight_bytes(spec_, made.shards[rank])) /
+           static_cast<double>(weight_bytes(spec_, whole_model(spec_)));
+  }
+
+  const ModelSpec spec_ = spec_of(4096, 14336, 32, 32, 8, 128256);
+};
+
+TEST_F(Planner, FollowsRatiosOrMeasuredSpeed) {
+  const Survey survey{node("root", 1), node("a", 3), node("b", 1)};
+  EXPECT_NEAR(share(plan(survey, "3,1,1"), 0), 0.6, 0.02);
+  EXPECT_NEAR(share(plan(survey, "even"), 1), 1.0 / 3, 0.02);
+  EXPECT_NEAR(share(plan(survey), 1), 0.6, 0.02);
+  EXPECT_EQ(plan(survey, "layers:2, 1, 1").shards[0].layers.size(), 16);
+  EXPECT_LT(predict_token_seconds(spec_, plan(survey), survey),
+            predict_token_seconds(spec_, plan(survey, "even"), survey) / 1.3);
+}
+
+TEST_F(Planner, RefusesSplitsThatMakeNoSense) {
+  for (const char* text : {"", "fast", "1,0", "1,-1", "1,,1", "1,", "layers:", "nan,1", "1;1"})
+    EXPECT_THROW(parse_split(text), UsageError) << text;
+  EXPECT_TRUE(holds(error_of([&] { std::ignore = plan({node("root", 1)}, "1,1"); }), "2 ratios for 1 nodes"));
+}
+
+TEST_F(Planner, AFastNodeWithLittleMemoryGetsWhatFits) {
+  const Survey survey{node("root", 1, 4 * kGigabyte), node("a", 10, kGigabyte)};
+  for (const char* split : {"tensors", "layers"}) {
+    const Plan made = plan(survey, split);
+    const uint64_t need = Rank::memory_needed(spec_, made.shards[1], made.kv_pages);
+    EXPECT_LE(need, kGigabyte);
+    EXPECT_GT(need, 0.85 * kGigabyte);
+  }
+}
+
+TEST_F(Planner, AModelThatFitsNowhereIsRefusedWithEachNodesNeed) {
+  const std::string message = error_of([&] {
+    std::ignore = plan({node("root", 1, 2 * kGigabyte), node("a", 1, 2 * kGigabyte)});
+  });
+  EXPECT_TRUE(holds(message, "root needs 2.31 GB and has 2.00 GB free, a needs 2.31 GB and has 2.00 GB free"));
+}
+
+TEST_F(Planner, SlowLinksGetLayersAndAdviceToDoWithout) {
+  const Survey quick{node("root", 1), node("a", 1)};
+  EXPECT_TRUE(plan(quick).has_one_stage());
+  EXPECT_EQ(advise_fewer_nodes(spec_, {{}, 4096}, quick, plan(quick)), std::nullopt);
+
+  const SurveyedNode far = node("far", 1, 64 * kGigabyte, {5e-3, 12.5e6});
+  EXPECT_FALSE(plan({node("root", 1), far}).has_one_stage());
+  const Survey mixed{node("root", 1), far, node("a", 1)};
+  EXPECT_TRUE(holds(advise_fewer_nodes(spec_, {{}, 4096}, mixed, plan(mixed)).value_or(""), "faster without far:"));
+}
+
+/// make_plan validates that every row has exactly one owner.
+TEST(PlannerProperty, EveryRowIsOwnedOnceAndMemoryIsRespected) {
+  std::mt19937 random(1);
+  const auto pick = [&](size_t least, size_t most) { return least + random() % (most - least + 1); };
+  for (size_t round = 0; round < 150; ++round) {
+    const size_t kv_heads = pick(1, 8);
+    const ModelSpec spec = spec_of(kBlock * pick(64, 128), kBlock * pick(200, 500), pick(1, 12), kv_heads * pick(1, 5),
+                                   kv_heads, pick(300, 70000));
+    const uint64_t whole = Rank::memory_needed(spec, whole_model(spec), 16);
+    const uint64_t fixed = Rank::memory_needed(spec, {{0, spec.layers}}, 16);
+    Survey survey(pick(1, 9));
+    uint64_t spare = 0;
+    for (SurveyedNode& entry : survey) {
+      entry = node("n", static_cast<double>(pick(1, 30)), fixed + whole * pick(5, 250) / 100 / survey.size(),
+                   {1e-5 * static_cast<double>(pick(1, 500)), 125e6});
+      spare += entry.free_memory - fixed;
+    }
+    try {
+      const Plan plan = make_plan(spec, {{}, 1024}, survey);
+      for (size_t rank = 0; rank < survey.size(); ++rank) {
+        EXPECT_LE(Rank::memory_needed(spec, plan.shards[rank], 16), survey[rank].free_memory) << round;
+        EXPECT_GT(plan.shards[rank].hidden.size(), 0) << round;
+      }
+    } catch (const DoesNotFit&) {
+      EXPECT_LT(spare, whole + whole / 10) << round;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace dllama
