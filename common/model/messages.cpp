@@ -63,6 +63,7 @@ proto::Setup to_message(const ModelSpec& spec, const Plan& plan) {
   }
   setup.set_kv_pages(plan.kv_pages);
   setup.set_exchange_type(static_cast<uint32_t>(plan.exchange_type));
+  setup.set_sends_early(plan.sends_early);
   return setup;
 }
 
@@ -88,7 +89,8 @@ ModelSpec spec_from(const proto::Setup& setup) {
 
 Plan plan_from(const proto::Setup& setup, const ModelSpec& spec) {
   Plan plan{.kv_pages = setup.kv_pages(),
-            .exchange_type = read_enum<ExchangeType>(setup.exchange_type(), 2, "buffer type")};
+            .exchange_type = read_enum<ExchangeType>(setup.exchange_type(), 2, "buffer type"),
+            .sends_early = setup.sends_early()};
   for (const proto::Shard& shard : setup.shards()) {
     plan.shards.push_back({read(shard.layers()), read(shard.heads()), read(shard.hidden()), read(shard.vocabulary())});
   }

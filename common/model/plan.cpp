@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/net/exchange.h"
 #include "common/system/error.h"
 #include "kernels/cpu/packing.h"
 
@@ -33,6 +34,12 @@ Slice slice_of(const ModelSpec& spec, const Shard& shard, TensorId id) {
   return slice;
 }
 
+/// What it takes to make one column of the residual before `norm`, and to multiply by it after.
+std::pair<size_t, size_t> weights_per_column(const ModelSpec& spec, Role norm) {
+  if (norm == Role::AttentionNorm) return {spec.hidden, (spec.heads + 2 * spec.kv_heads) * spec.head_size};
+  return {spec.heads * spec.head_size, 2 * spec.hidden};
+}
+
 }  // namespace
 
 Range Shard::kv_heads(const ModelSpec& spec) const {
@@ -61,12 +68,25 @@ void Plan::validate(const ModelSpec& spec) const {
       throw Error("the plan gives rank {} the layers from {} to {}", stage.begin, layers.begin, layers.end);
     }
     next_layer = layers.end;
+    // Two exchanges can be under way at once only if each is a single message.
+    if (sends_early && should_scatter(stage.size(), PartialSumCodec::usual_bytes(exchange_type, spec.width))) {
+      throw Error("the plan sends early among {} ranks, which is too many", stage.size());
+    }
     check_covers(*this, stage, &Shard::heads, spec.heads, 1, "heads");
     check_covers(*this, stage, &Shard::hidden, spec.hidden, kBlock, "feed-forward rows");
     check_covers(*this, stage, &Shard::vocabulary, stage.end == shards.size() ? spec.vocabulary : 0, kBlock,
                  "vocabulary rows");
   }
   if (next_layer != spec.layers) throw Error("the plan places {} layers instead of {}", next_layer, spec.layers);
+}
+
+size_t early_columns(const ModelSpec& spec, Role norm) {
+  const auto [sender, receiver] = weights_per_column(spec, norm);
+  return std::max(kBlock, spec.width / kBlock * sender / (sender + receiver) * kBlock) % spec.width;
+}
+
+size_t weights_per_spell(const ModelSpec& spec, Role norm) {
+  return early_columns(spec, norm) * weights_per_column(spec, norm).second;
 }
 
 std::vector<Slice> Slice::pieces() const {

@@ -30,6 +30,8 @@ struct Plan {
   std::vector<Shard> shards;
   size_t kv_pages = 0;
   ExchangeType exchange_type = ExchangeType::Q80;
+  /// Whether a single token's partial sums travel in two parts; see `early_columns`.
+  bool sends_early = false;
 
   /// The ranks of the stage that holds `rank`.
   [[nodiscard]] Range stage_of(size_t rank) const;
@@ -38,6 +40,14 @@ struct Plan {
   /// Throws Error unless every row of every matrix has an owner, and only one.
   void validate(const ModelSpec& spec) const;
 };
+
+/// How many of the residual's columns are sent early to the half-layer that starts with `norm`.
+///
+/// They cross the network while the sender computes the late columns, and the late ones cross while the receiver
+/// multiplies the early ones. This cut makes those two spells of work equally long.
+size_t early_columns(const ModelSpec& spec, Role norm);
+/// The weights in either spell, for one layer of the whole model.
+size_t weights_per_spell(const ModelSpec& spec, Role norm);
 
 /// The part of one tensor that a rank holds.
 struct Slice {

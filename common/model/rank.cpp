@@ -14,8 +14,9 @@ Rank::Rank(ModelSpec spec, Plan plan, size_t rank, Mesh& mesh, LocalNode& node)
       stage_(plan_.stage_of(rank)),
       mesh_(mesh),
       pool_(node.pool()),
-      device_(spec_, shard(), plan_.kv_pages, node.kernels(), node.pool()),
+      device_(spec_, plan_, rank, node.kernels(), node.pool()),
       exchange_(mesh, stage_, rank, plan_.exchange_type, node.kernels(), kMostStepRows * spec_.width),
+      early_exchange_(mesh, stage_, rank, plan_.exchange_type, node.kernels(), spec_.width),
       scanner_(node.kernels()),
       residual_(kMostStepRows * spec_.width),
       turns_(kMostStepRows * spec_.head_size) {}
@@ -57,33 +58,47 @@ void Rank::run_layers() {
   const std::unique_ptr<ThreadPool, void (*)(ThreadPool*)> end_chore(&pool_, [](auto* pool) { pool->set_chore({}); });
 
   for (size_t layer = shard().layers.begin; layer < shard().layers.end; ++layer) {
-    const TensorId after_layer = layer + 1 < spec_.layers ? TensorId{Role::Query, layer + 1} : TensorId{Role::Output};
     for (Batch& batch : batches_) {
       if (batch.rows.empty()) continue;
-      if (exchanging_ == &batch) finish_exchange();
-      start_exchange(batch, device_.attention(layer, batch), {Role::Gate, layer});
+      await_residual(batch, {Role::AttentionNorm, layer});
+      device_.attention(layer, batch);
+      exchange_output(batch, {Role::AttentionOut, layer}, Role::FeedForwardNorm);
     }
     for (Batch& batch : batches_) {
       if (batch.rows.empty()) continue;
-      if (exchanging_ == &batch) finish_exchange();
-      start_exchange(batch, device_.feed_forward(layer, batch), after_layer);
+      await_residual(batch, {Role::FeedForwardNorm, layer});
+      device_.feed_forward(layer, batch);
+      exchange_output(batch, {Role::Down, layer},
+                      layer + 1 < shard().layers.end ? Role::AttentionNorm : Role::OutputNorm);
     }
   }
-  finish_exchange();
-}
-
-void Rank::start_exchange(const Batch& batch, std::span<const float> partial, TensorId next_matrix) {
-  finish_exchange();
-  if (partial.empty()) return;
-  exchange_.start(partial, {batch.residual, partial.size()});
-  exchanging_ = &batch;
-  next_matrix_ = next_matrix;
-}
-
-void Rank::finish_exchange() {
-  size_t turn = 0;
-  exchange_.finish([&] { return device_.prefetch(next_matrix_, turn++); });
+  finish(exchange_, {Role::OutputNorm});
   exchanging_ = nullptr;
+}
+
+/// Starts adding every rank's product with `matrix` to the batch's residual.
+void Rank::exchange_output(const Batch& batch, TensorId matrix, Role next_norm) {
+  if (batch.rows.empty()) return;
+  const size_t cut = sends_early_ && next_norm != Role::OutputNorm ? early_columns(spec_, next_norm) : 0;
+  if (cut > 0) early_exchange_.start(device_.project(matrix, {0, cut}), {batch.residual, cut});
+  const std::span<const float> partial = device_.project(matrix, {cut, spec_.width});
+  exchange_.finish([] { return false; });  // the other half's
+  exchange_.start(partial, {batch.residual + cut, partial.size()});
+  exchanging_ = &batch;
+}
+
+void Rank::await_residual(const Batch& batch, TensorId norm) {
+  if (exchanging_ != &batch) return;
+  if (sends_early_) {
+    finish(early_exchange_, norm);
+    device_.start_early(norm, batch);
+  }
+  finish(exchange_, norm);
+}
+
+void Rank::finish(Exchange& exchange, TensorId next_norm) {
+  size_t turn = 0;
+  exchange.finish([&] { return device_.prefetch(next_norm, turn++); });
 }
 
 /// Called between tasks, since socket buffers alone cannot carry a large message while this rank computes.
@@ -108,6 +123,7 @@ void Rank::send_rows(const Step& step, Range ranks) {
 
 void Rank::cut_batches(const Step& step) {
   const size_t rows = step.rows();
+  sends_early_ = plan_.sends_early && rows == 1;
   const size_t first_half = stage_.size() > 1 && rows >= kFewestRowsToHalve ? rows / 2 : rows;
   for (size_t half = 0; half < batches_.size(); ++half) {
     batches_[half].rows.clear();

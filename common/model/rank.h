@@ -38,8 +38,9 @@ class Rank {
   void send_rows(const Step& step, Range ranks);
   void cut_batches(const Step& step);
   void run_layers();
-  void start_exchange(const Batch& batch, std::span<const float> partial, TensorId next_matrix);
-  void finish_exchange();
+  void exchange_output(const Batch& batch, TensorId matrix, Role next_norm);
+  void await_residual(const Batch& batch, TensorId norm);
+  void finish(Exchange& exchange, TensorId next_norm);
   void keep_links_moving();
   void score(const Step& step);
 
@@ -51,13 +52,14 @@ class Rank {
   ThreadPool& pool_;
   CpuDevice device_;
   Exchange exchange_;
+  Exchange early_exchange_;
   LogitScanner scanner_;
   Buffer<float> residual_;
   Buffer<float> turns_;
   /// A large step is cut in two, so that one half is computed while the other's sums are on the wire.
   std::array<Batch, 2> batches_;
   const Batch* exchanging_ = nullptr;
-  TensorId next_matrix_{};
+  bool sends_early_ = false;
   Clock::time_point next_pump_;
   size_t scored_rows_ = 0;
 };

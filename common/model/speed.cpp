@@ -30,7 +30,8 @@ NodeSpeed measure_speed(LocalNode& node) {
     for (; seconds_since(start) < seconds; done += panels_per_job, next_panel += panels_per_job) {
       pool.run(panels_per_job, [&](size_t task, size_t thread) {
         node.kernels().multiply({WeightType::Q40, &weights[(next_panel + task) % panels * kPanelBytes], 1, kColumns,
-                                 input.data(), nullptr, rows, &output[thread * kPromptRows * kPanelRows], kPanelRows});
+                                 input.data(), nullptr, kColumns, rows, &output[thread * kPromptRows * kPanelRows],
+                                 kPanelRows});
       });
     }
     return static_cast<double>(done) / seconds_since(start);

@@ -45,19 +45,27 @@ inline void attend(const AttentionSpan& span) {
   const auto values_of = [&](size_t page) { return span.pages[page] + kPagePositions * span.head_size; };
 
   for (size_t page = 0; page < pages; ++page) {
-    multiply_floats<Half>(
-        {span.pages[page], page + 1 < pages ? span.pages[page + 1] : values_of(0), span.head_size, kPagePositions,
-         span.queries, span.head_size, span.scores + page * kPagePositions, kSpanPositions, false},
-        span.query_count);
+    multiply_floats<Half>({span.pages[page],
+                           page + 1 < pages ? span.pages[page + 1] : values_of(0),
+                           span.head_size,
+                           kPagePositions,
+                           span.queries,
+                           span.head_size,
+                           {span.scores + page * kPagePositions, kSpanPositions}},
+                          span.query_count);
   }
   for (size_t query = 0; query < span.query_count; ++query) {
     span.parts[query] = exponentiate(span.scores + query * kSpanPositions, span.visible[query], positions);
   }
   for (size_t page = 0; page < pages; ++page) {
     const bool last = page + 1 == pages;
-    multiply_floats<Half>({values_of(page), last ? span.next_page : values_of(page + 1),
-                           last ? positions - page * kPagePositions : kPagePositions, span.head_size,
-                           span.scores + page * kPagePositions, kSpanPositions, span.values, span.head_size, page > 0},
+    multiply_floats<Half>({values_of(page),
+                           last ? span.next_page : values_of(page + 1),
+                           last ? positions - page * kPagePositions : kPagePositions,
+                           span.head_size,
+                           span.scores + page * kPagePositions,
+                           kSpanPositions,
+                           {span.values, span.head_size, page > 0}},
                           span.query_count);
   }
 }

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/kernel_set.h"
 #include "kernels/cpu/packing.h"
-#include "kernels/cpu/simd.h"
+#include "kernels/cpu/tile_sums.h"
 
 namespace dllama {
 namespace {
@@ -18,21 +18,15 @@ struct FloatProduct {
   size_t width;
   const float* input;
   size_t input_stride;
-  float* output;
-  size_t output_stride;
-  bool accumulate;
+  TileOutput output;
 };
 
 template <size_t Vectors, size_t Rows, class Stored>
 __attribute__((noinline, flatten)) void float_tile(const FloatProduct<Stored>& p, size_t row, size_t column) {
-  float* output = p.output + row * p.output_stride + column;
+  const TileOutput output = p.output.at(row, column);
   const float* input = p.input + row * p.input_stride;
   Floats sums[Rows][Vectors];
-  unroll<Rows>([&](auto r) DLLAMA_INLINE {
-    unroll<Vectors>([&](auto v) DLLAMA_INLINE {
-      sums[r][v] = p.accumulate ? load(output + r * p.output_stride + v * kLanes) : Floats(0.0F);
-    });
-  });
+  start_sums(sums, output);
   for (size_t k = 0, at = column; k < p.depth; ++k, at += p.width) {
     Floats weights[Vectors];
     unroll<Vectors>([&](auto v) DLLAMA_INLINE {
@@ -44,10 +38,7 @@ __attribute__((noinline, flatten)) void float_tile(const FloatProduct<Stored>& p
       unroll<Vectors>([&](auto v) DLLAMA_INLINE { sums[r][v] = multiply_add(weights[v], factor, sums[r][v]); });
     });
   }
-  unroll<Rows>([&](auto r) DLLAMA_INLINE {
-    unroll<Vectors>([&](auto v)
-                        DLLAMA_INLINE { sums[r][v].store_unaligned(output + r * p.output_stride + v * kLanes); });
-  });
+  store_sums(sums, output);
 }
 
 #if defined(__AVX512F__) || defined(__aarch64__)
@@ -75,9 +66,15 @@ void multiply_float_panels(const Product& product) {
   constexpr size_t kLookahead = 4096 / sizeof(Stored);
   for (size_t panel = 0; panel < product.panel_count; ++panel) {
     const Stored* weights = reinterpret_cast<const Stored*>(product.panels) + panel * kPanelRows * product.columns;
-    multiply_floats<Stored>({weights, weights + kLookahead, product.columns, kPanelRows, product.floats,
-                             product.columns, product.output + panel * kPanelRows, product.output_stride, false},
-                            product.rows);
+    multiply_floats<Stored>(
+        {weights,
+         weights + kLookahead,
+         product.columns,
+         kPanelRows,
+         product.floats,
+         product.input_stride,
+         {product.output + panel * kPanelRows, product.output_stride, product.accumulate, product.factors}},
+        product.rows);
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "kernels/cpu/block_formats.h"
 #include "kernels/cpu/kernel_set.h"
+#include "kernels/cpu/tile_sums.h"
 
 namespace dllama {
 namespace {
@@ -86,22 +87,10 @@ struct Lookahead {
   size_t step;
 };
 
-struct TileOutput {
-  float* values;
-  size_t stride;
-  /// Whether it holds the sums of earlier columns.
-  bool accumulate;
-};
-
 template <class Isa, class Format, size_t Vectors, size_t Rows>
 DLLAMA_INLINE inline void integer_tile(TileBlock at, size_t blocks, Lookahead ahead, TileOutput output) {
   Floats sums[Rows][Vectors];
-  unroll<Rows>([&](auto r) DLLAMA_INLINE {
-    unroll<Vectors>([&](auto v) DLLAMA_INLINE {
-      sums[r][v] = output.accumulate ? load(output.values + r * output.stride + v * kLanes) : Floats(0.0F);
-    });
-  });
-
+  start_sums(sums, output);
   for (const ActivationBlock* end = at.activations + blocks; at.activations != end; ++at.activations) {
     size_t offset = 0;
     do {
@@ -123,10 +112,7 @@ DLLAMA_INLINE inline void integer_tile(TileBlock at, size_t blocks, Lookahead ah
     });
     at.weights += Format::kBytes;
   }
-  unroll<Rows>([&](auto r) DLLAMA_INLINE {
-    unroll<Vectors>([&](auto v)
-                        DLLAMA_INLINE { sums[r][v].store_unaligned(output.values + r * output.stride + v * kLanes); });
-  });
+  store_sums(sums, output);
 }
 
 /// Runs every row of the batch against `blocks` blocks of one panel. Between them the tiles prefetch the `next_bytes`
@@ -139,9 +125,8 @@ __attribute__((flatten)) void multiply_panel(const TileBlock& at, size_t blocks,
   for_each_tile<Isa::kTileRows>(rows, [&](size_t first, auto count) {
     constexpr size_t kVectors = count == 1 ? kPanelVectors : Isa::kTileVectors;
     for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes, ahead.next += ahead.step * blocks) {
-      integer_tile<Isa, Format, kVectors, count>(
-          {at.weights, row, at.activations + first * at.stride, at.stride}, blocks, ahead,
-          {output.values + first * output.stride + row, output.stride, output.accumulate});
+      integer_tile<Isa, Format, kVectors, count>({at.weights, row, at.activations + first * at.stride, at.stride},
+                                                 blocks, ahead, output.at(first, row));
     }
   });
 }
@@ -158,8 +143,10 @@ __attribute__((noinline)) void multiply_unpacked_panel(const Product& product, c
     for (size_t block = 0; block < count; ++block, panel += Format::kBytes) {
       for (size_t row = 0; row < kPanelRows; row += kLanes) Staged::unpack(panel, row, staged + block * Staged::kBytes);
     }
-    multiply_panel<Isa, Staged>({staged, 0, product.blocks + first, blocks}, count, product.rows, panel,
-                                step * Format::kBytes, {output, product.output_stride, first > 0});
+    multiply_panel<Isa, Staged>({staged, 0, product.blocks + first, product.input_stride / kBlock}, count, product.rows,
+                                panel, step * Format::kBytes,
+                                {output, product.output_stride, product.accumulate || first > 0,
+                                 first + count == blocks ? product.factors : nullptr});
   }
 }
 
@@ -178,9 +165,9 @@ void multiply_integers(const Product& product) {
         continue;
       }
     }
-    multiply_panel<Isa, Format>({panel, 0, product.blocks, blocks}, blocks, product.rows,
+    multiply_panel<Isa, Format>({panel, 0, product.blocks, product.input_stride / kBlock}, blocks, product.rows,
                                 panel + (one_pass ? kStreamLookahead : bytes), bytes,
-                                {output, product.output_stride, false});
+                                {output, product.output_stride, product.accumulate, product.factors});
   }
 }
 

@@ -29,11 +29,16 @@ struct Product {
   const std::byte* panels;
   size_t panel_count;
   size_t columns;
-  const ActivationBlock* blocks;  ///< [rows][columns / kBlock], read for quantised weights
-  const float* floats;            ///< [rows][columns], read for the others
+  const ActivationBlock* blocks;  ///< read for quantised weights
+  const float* floats;            ///< read for the others
+  size_t input_stride;            ///< in columns
   size_t rows;
   float* output;
   size_t output_stride;
+  /// Whether to go on from the sums in `output`, which earlier columns left.
+  bool accumulate = false;
+  /// If given, each row's finished sums are multiplied by its factor.
+  const float* factors = nullptr;
 };
 
 /// One KV head's page holds keys as [channel][position], then values as [position][channel].
@@ -78,7 +83,8 @@ struct KernelSet {
   /// Writes every `stride`th block.
   void (*quantize)(const float* values, size_t count, ActivationBlock* blocks, size_t stride);
 
-  void (*rms_norm)(const float* values, const float* weights, size_t count, float epsilon, float* output);
+  /// output = values * weights. Returns the sum of the values' squares, which is the rest of an RMS norm.
+  float (*weigh)(const float* values, const float* weights, size_t count, float* output);
   /// gate = silu(gate) * up
   void (*swiglu)(float* gate, const float* up, size_t count);
   /// target = target * target_factor + source * source_factor

@@ -30,7 +30,7 @@ constexpr KernelSet make_kernel_set(const char* name) {
   return {.name = name,
           .multiply = multiply<Isa>,
           .quantize = quantize<Isa>,
-          .rms_norm = rms_norm,
+          .weigh = weigh,
           .swiglu = swiglu,
           .blend = blend,
           .rotate = rotate,

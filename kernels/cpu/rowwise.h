@@ -6,17 +6,15 @@
 namespace dllama {
 namespace {
 
-__attribute__((flatten)) inline void rms_norm(const float* values, const float* weights, size_t count, float epsilon,
-                                              float* output) {
+__attribute__((flatten)) inline float weigh(const float* values, const float* weights, size_t count, float* output) {
   Floats squares(0.0F);
-  for (size_t i = 0; i < count; i += kBlock) {
+  for (size_t block = 0; block < count; block += kBlock) {
     squares += over_block(
-        values + i, [](Floats x) { return x * x; }, kSum);
+        values + block, [](Floats x) { return x * x; }, kSum);
+    for (size_t i = block; i < block + kBlock; i += kLanes)
+      (load(values + i) * load(weights + i)).store_unaligned(output + i);
   }
-  const Floats factor(1.0F / __builtin_sqrtf(sum_of(squares) / static_cast<float>(count) + epsilon));
-  for (size_t i = 0; i < count; i += kLanes) {
-    (load(values + i) * factor * load(weights + i)).store_unaligned(output + i);
-  }
+  return sum_of(squares);
 }
 
 __attribute__((flatten)) inline void swiglu(float* gate, const float* up, size_t count) {

@@ -11,10 +11,10 @@ namespace {
 /// Norms, attention and waiting for threads, on top of the matrix products.
 constexpr double kOtherWork = 1.06;
 /// The part of a wait that prefetching the next matrix wins back, and the longest wait that it can fill.
-constexpr double kPrefetchGain = 0.5;
+constexpr double kPrefetchGain = 0.25;
 constexpr double kPrefetchSeconds = 300e-6;
 
-enum Part : uint8_t { kAttention, kFeedForward, kOutput };
+enum Work : uint8_t { kAttention, kFeedForward, kOutput };
 
 /// The slowest rank's time for each part, over all the stage's layers.
 std::array<double, 3> compute_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, Range stage,
@@ -26,7 +26,7 @@ std::array<double, 3> compute_seconds(const ModelSpec& spec, const Plan& plan, c
     std::array<double, 3> seconds{};
     for (const Slice& slice : slices_of(spec, plan.shards[rank])) {
       const Role role = slice.id.role;
-      const Part part = role < Role::AttentionNorm ? kOutput : role < Role::FeedForwardNorm ? kAttention : kFeedForward;
+      const Work part = role < Role::AttentionNorm ? kOutput : role < Role::FeedForwardNorm ? kAttention : kFeedForward;
       const size_t products = part == kOutput || rows == 1 ? 0 : rows * slice.rows.size() * slice.columns.size();
       seconds[part] += kOtherWork * std::max(static_cast<double>(slice.bytes()) / speed.stream_bytes_per_second,
                                              static_cast<double>(products) / speed.products_per_second);
@@ -56,6 +56,10 @@ double exchange_seconds(const LinkSpeed& link, size_t ranks, size_t bytes) {
                                       : transfer_seconds(link, 1, (ranks - 1) * bytes);
 }
 
+double weights_per_layer(const ModelSpec& spec) {
+  return static_cast<double>(spec.width * (2 * (spec.heads + spec.kv_heads) * spec.head_size + 3 * spec.hidden));
+}
+
 double stage_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, Range stage, size_t rows) {
   const std::array<double, 3> compute = compute_seconds(spec, plan, survey, stage, rows);
   const auto layers = static_cast<double>(plan.shards[stage.begin].layers.size());
@@ -65,8 +69,13 @@ double stage_seconds(const ModelSpec& spec, const Plan& plan, const Survey& surv
                        PartialSumCodec::usual_bytes(plan.exchange_type, rows * spec.width / halves));
   const double layer_compute = compute[kAttention] + compute[kFeedForward];
   if (halves == 1) {
-    return layer_compute + 2 * layers * (exchange - kPrefetchGain * std::min(exchange, kPrefetchSeconds)) +
-           compute[kOutput];
+    double waits = 0;
+    for (const Role norm : {Role::AttentionNorm, Role::FeedForwardNorm}) {
+      const double spell = layer_compute * static_cast<double>(weights_per_spell(spec, norm)) / weights_per_layer(spec);
+      const double wait = std::max(0.0, exchange - (plan.sends_early && rows == 1 ? spell / layers : 0));
+      waits += layers * (wait - kPrefetchGain * std::min(wait, kPrefetchSeconds));
+    }
+    return layer_compute + waits + compute[kOutput];
   }
   const double wire = 2 * layers * exchange;
   return std::max(compute[kAttention], wire) + std::max(compute[kFeedForward], wire) + exchange + compute[kOutput];

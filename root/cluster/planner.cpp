@@ -14,6 +14,13 @@ namespace {
 /// The job by which plans are compared: a prompt of this many tokens, and as many generated.
 constexpr size_t kTypicalTokens = 256;
 
+/// Twice the messages pay only if each rank has enough work to do meanwhile, and one hop is all there is to hide.
+bool should_send_early(const ModelSpec& spec, const PlanRequest& request, size_t ranks) {
+  constexpr size_t kFewestWeights = 1 << 20;
+  return ranks > 1 && weights_per_spell(spec, Role::AttentionNorm) / ranks >= kFewestWeights &&
+         !should_scatter(ranks, PartialSumCodec::usual_bytes(request.exchange_type, spec.width));
+}
+
 std::optional<Plan> cut_model(const ModelSpec& spec, const PlanRequest& request, const Survey& survey, Split::Cut cut,
                               bool within_memory) {
   const Split& split = request.split;
@@ -29,7 +36,9 @@ std::optional<Plan> cut_model(const ModelSpec& spec, const PlanRequest& request,
   }
   const size_t kv_pages = ceil_div(request.context, kPagePositions);
   const auto shards = (cut == Split::Cut::Layers ? share_layers : share_tensors)(spec, kv_pages, claims);
-  return shards ? std::optional(Plan{*shards, kv_pages, request.exchange_type}) : std::nullopt;
+  if (!shards) return std::nullopt;
+  return Plan{*shards, kv_pages, request.exchange_type,
+              cut != Split::Cut::Layers && should_send_early(spec, request, survey.size())};
 }
 
 bool fits(const ModelSpec& spec, const Plan& plan, const Survey& survey) {

@@ -42,10 +42,12 @@ LinkSpeed measure_link(Mesh& mesh, size_t rank) {
   for (double& trip : trips) trip = round_trip(0);
   std::sort(trips.begin(), trips.end());
   LinkSpeed speed{trips[trips.size() / 2] / 2, 0};
+  // Growing messages open TCP's window; the best of them is what a warm link carries.
   double seconds = 0;
-  for (size_t bytes = 256 << 10; seconds < 0.05 && bytes <= (8 << 20); bytes *= 2) {
+  for (size_t bytes = 256 << 10; seconds < 0.1 && bytes <= (16 << 20); bytes *= 2) {
     seconds = round_trip(bytes);
-    speed.bytes_per_second = static_cast<double>(bytes) / std::max(seconds - 2 * speed.delay_seconds, seconds / 2);
+    speed.bytes_per_second = std::max(
+        speed.bytes_per_second, static_cast<double>(bytes) / std::max(seconds - 2 * speed.delay_seconds, seconds / 2));
   }
   return speed;
 }

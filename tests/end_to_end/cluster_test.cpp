@@ -58,6 +58,21 @@ TEST_P(Shapes, UnequalSharesAndStagesAgreeWithTheReference) {
   }
 }
 
+TEST_P(Shapes, SendingEarlyAgreesWithTheReference) {
+  Model floats = model_;
+  floats.hold_matrices_as(WeightType::F32);
+  Workers workers(0);
+  for (const size_t nodes : {2, 3, 5, 8}) {
+    while (workers.addresses().size() + 1 < nodes) workers.add({"--cache-size", "0"});
+    Plan plan{share_tensors(model_.spec, 1, std::vector<Claim>(nodes)).value(), 1, ExchangeType::Q80, true};
+    const auto plan_for = [&](const Nodes&) { return plan; };
+    EXPECT_LT(error({model_, {.workers = workers.addresses(), .root = {.threads = 2}}, plan_for}), kQuantisedError)
+        << nodes;
+    plan.exchange_type = ExchangeType::F32;
+    EXPECT_LT(error({floats, {workers.addresses()}, plan_for}), kFloatError) << nodes;
+  }
+}
+
 TEST_P(Shapes, AChainOfSplitStagesAgreesWithTheReference) {
   const Workers workers(4);
   Plan plan{share_tensors(model_.spec, 1, std::vector<Claim>(2)).value(), 1};

@@ -29,8 +29,8 @@ class Matrix {
   [[nodiscard]] std::vector<float> times(const KernelSet& kernels, std::span<const float> input) const {
     const size_t rows = input.size() / columns_;
     std::vector<float> output(rows * kStride, NAN);
-    kernels.multiply({type_, packed_.data(), 2, columns_, quantized(kernels, input).data(), input.data(), rows,
-                      output.data(), kStride});
+    kernels.multiply({type_, packed_.data(), 2, columns_, quantized(kernels, input).data(), input.data(), columns_,
+                      rows, output.data(), kStride});
     return output;
   }
 

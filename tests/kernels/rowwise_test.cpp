@@ -9,16 +9,17 @@ constexpr size_t kCount = 19 * kBlock;
 
 TEST_EACH_KERNEL_SET(Rowwise);
 
-TEST_P(Rowwise, RmsNorm) {
+TEST_P(Rowwise, WeighsAndSumsSquares) {
   const std::vector<float> values = normal_values(kCount, 1, 30);
   const std::vector<float> weights = normal_values(kCount, 2);
   std::vector<float> output(kCount);
-  kernels_.rms_norm(values.data(), weights.data(), kCount, 50, output.data());
+  const float sum = kernels_.weigh(values.data(), weights.data(), kCount, output.data());
   double squares = 0;
-  for (const float value : values) squares += double{value} * value;
-  std::vector<double> expected;
-  for (size_t i = 0; i < kCount; ++i) expected.push_back(values[i] * weights[i] / std::sqrt(squares / kCount + 50));
-  EXPECT_LT(relative_error(output, expected), 1e-6);
+  for (size_t i = 0; i < kCount; ++i) {
+    squares += double{values[i]} * values[i];
+    EXPECT_EQ(output[i], values[i] * weights[i]);
+  }
+  EXPECT_NEAR(sum, squares, 1e-6 * squares);
 }
 
 TEST_P(Rowwise, Swiglu) {

@@ -44,8 +44,8 @@ void multiply(benchmark::State& state, const KernelSet* kernels, WeightType type
   const Buffer<float> output(rows * kPanels * kPanelRows);
   size_t group = 0;
   while (state.KeepRunning()) {
-    kernels->multiply({type, &weights[group++ % groups * bytes], kPanels, columns, blocks.data(), input.data(), rows,
-                       output.data(), kPanels * kPanelRows});
+    kernels->multiply({type, &weights[group++ % groups * bytes], kPanels, columns, blocks.data(), input.data(), columns,
+                       rows, output.data(), kPanels * kPanelRows});
   }
   state.counters["operations"] = per_second(2 * kPanels * kPanelRows * columns * rows);
   state.counters["bytes"] = per_second(bytes);
