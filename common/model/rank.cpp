@@ -28,19 +28,19 @@ uint64_t Rank::memory_needed(const ModelSpec& spec, const Shard& shard, size_t k
          (kMostStepRows * floats_per_row + kMostScoredRows * shard.vocabulary.size()) * sizeof(float) + kProgramBytes;
 }
 
-Reply Rank::run(const Step& step) {
+Reply Rank::run(const Step& step, std::span<const std::byte> embeddings) {
   const Clock::time_point start = Clock::now();
   const Traffic traffic_before = mesh_.traffic();
   Reply reply;
   if (!step.segments.empty()) {
-    rank_ == 0 ? send_rows(step, {1, stage_.end}) : receive_input(step);
+    take_input(step, embeddings);
     cut_batches(step);
     run_layers();
-    if (stage_.size() > 1) reply.residual_hash = XXH3_64bits(residual_.data(), input(step).size_bytes());
+    if (stage_.size() > 1) reply.residual_hash = XXH3_64bits(residual_.data(), residual_of(step).size_bytes());
     if (stage_.end == plan_.shards.size()) {
       score(step);
     } else if (rank_ == stage_.begin) {
-      send_rows(step, plan_.stage_of(stage_.end));
+      send_rows(std::as_bytes(residual_of(step)), plan_.stage_of(stage_.end));
     }
   }
   for (const LogitQuery& query : step.queries) {
@@ -109,16 +109,21 @@ void Rank::keep_links_moving() {
   next_pump_ = Clock::now() + std::chrono::microseconds(500);
 }
 
-void Rank::receive_input(const Step& step) {
-  const size_t sender = stage_.begin == 0 ? 0 : plan_.stage_of(stage_.begin - 1).begin;
-  const std::span<const std::byte> rows = mesh_.receive(sender, FrameType::Rows);
-  if (rows.size() != input(step).size_bytes()) throw LinkError("{} sent rows of the wrong size", mesh_.name(sender));
-  std::memcpy(residual_.data(), rows.data(), rows.size());
+void Rank::take_input(const Step& step, std::span<const std::byte> embeddings) {
+  const bool first_stage = stage_.begin == 0;
+  const WeightType type = first_stage ? spec_.type({Role::Embedding}) : WeightType::F32;
+  if (rank_ == 0) send_rows(embeddings, {1, stage_.end});
+  const std::span<const std::byte> rows =
+      rank_ == 0 ? embeddings
+                 : mesh_.receive(first_stage ? 0 : plan_.stage_of(stage_.begin - 1).begin, FrameType::Rows);
+  if (rows.size() != step.rows() * row_bytes(type, spec_.width)) {
+    throw Error("a step of {} rows came with {} bytes of input", step.rows(), rows.size());
+  }
+  decode_row(type, rows.data(), residual_of(step));
 }
 
-void Rank::send_rows(const Step& step, Range ranks) {
-  for (size_t rank = ranks.begin; rank < ranks.end; ++rank)
-    mesh_.send(rank, FrameType::Rows, std::as_bytes(input(step)));
+void Rank::send_rows(std::span<const std::byte> rows, Range ranks) {
+  for (size_t rank = ranks.begin; rank < ranks.end; ++rank) mesh_.send(rank, FrameType::Rows, rows);
 }
 
 void Rank::cut_batches(const Step& step) {

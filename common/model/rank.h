@@ -26,16 +26,14 @@ class Rank {
   [[nodiscard]] const Plan& plan() const { return plan_; }
   ShardWeights& weights() { return device_.weights(); }
 
-  /// Where the root puts a step's embeddings before running it. The other ranks receive theirs.
-  std::span<float> input(const Step& step) { return {residual_.data(), step.rows() * spec_.width}; }
-
-  /// The step must be valid.
-  Reply run(const Step& step);
+  /// The step must be valid. The root gives each row's embedding as it is stored; the other ranks receive their rows.
+  Reply run(const Step& step, std::span<const std::byte> embeddings = {});
 
  private:
   [[nodiscard]] const Shard& shard() const { return plan_.shards[rank_]; }
-  void receive_input(const Step& step);
-  void send_rows(const Step& step, Range ranks);
+  std::span<float> residual_of(const Step& step) { return {residual_.data(), step.rows() * spec_.width}; }
+  void take_input(const Step& step, std::span<const std::byte> embeddings);
+  void send_rows(std::span<const std::byte> rows, Range ranks);
   void cut_batches(const Step& step);
   void run_layers();
   void exchange_output(const Batch& batch, TensorId matrix, Role next_norm);

@@ -80,38 +80,57 @@ __attribute__((flatten)) void quantize(const float* values, size_t count, Activa
   });
 }
 
-inline float largest_magnitude(const float* block) { return max_of(over_block(block, kMagnitude, kMaximum)); }
+constexpr float kOutlierRatio = 8;
 
-inline size_t count_above(const float* block, float magnitude) {
-  const auto is_above = [&](Floats x) {
-    return xsimd::select(xsimd::abs(x) > Floats(magnitude), Floats(1.0F), Floats(0.0F));
+/// Counts, lane by lane, the values that are within kOutlierRatio of the block's largest.
+inline Floats count_near_largest(const float* block, float largest) {
+  const auto is_near = [&](Floats x) {
+    return xsimd::select(xsimd::abs(x) > Floats(largest / kOutlierRatio), Floats(1.0F), Floats(0.0F));
   };
-  return static_cast<size_t>(sum_of(over_block(block, is_above, kSum)));
+  return over_block(block, is_near, kSum);
+}
+
+/// Moves values from the block to the list for as long as a few of them stand far above the rest.
+inline Outlier* take_outliers(float* block, size_t first_index, Outlier* outliers) {
+  for (const Outlier* const limit = outliers + kMostOutliersInBlock;;) {
+    const float largest = max_of(over_block(block, kMagnitude, kMaximum));
+    const auto count = static_cast<ptrdiff_t>(sum_of(count_near_largest(block, largest)));
+    if (count == 0 || count > limit - outliers) return outliers;
+    for (size_t i = 0; i < kBlock; ++i) {
+      if (!(__builtin_fabsf(block[i]) > largest / kOutlierRatio)) continue;
+      *outliers++ = {static_cast<uint32_t>(first_index + i), block[i]};
+      block[i] = 0;
+    }
+  }
 }
 
 __attribute__((flatten)) inline size_t encode_q80(const float* values, size_t count, BlockQ80* blocks,
                                                   Outlier* outliers) {
-  constexpr float kOutlierRatio = 8;
-  size_t found = 0;
-  for (size_t first = 0; first < count; first += kBlock, ++blocks) {
-    float block[kBlock];
-    std::memcpy(block, values + first, sizeof block);
-    float largest = largest_magnitude(block);
-    for (const size_t most = found + kMostOutliersInBlock;; largest = largest_magnitude(block)) {
-      const size_t near_largest = count_above(block, largest / kOutlierRatio);
-      if (near_largest == 0 || found + near_largest > most) break;
-      for (size_t i = 0; i < kBlock; ++i) {
-        if (!(__builtin_fabsf(block[i]) > largest / kOutlierRatio)) continue;
-        outliers[found++] = {static_cast<uint32_t>(first + i), block[i]};
-        block[i] = 0;
-      }
+  Outlier* next_outlier = outliers;
+  for_each_run(count, [&](size_t first, size_t run) {
+    float copy[kLanes * kBlock];
+    const float* source = values + first * kBlock;
+    RawFloats largest = raw(fold_blocks(source, run, kMagnitude, kMaximum));
+    Floats counts[kLanes];
+    for (size_t i = 0; i < kLanes; ++i)
+      counts[i] = i < run ? count_near_largest(source + i * kBlock, largest[i]) : Floats(kBlock);
+    if (xsimd::any(fold_each(counts, kSum) <= Floats(kMostOutliersInBlock))) {
+      source = static_cast<float*>(std::memcpy(copy, source, run * kBlock * sizeof(float)));
+      for (size_t i = 0; i < run; ++i)
+        next_outlier = take_outliers(copy + i * kBlock, (first + i) * kBlock, next_outlier);
+      largest = raw(fold_blocks(source, run, kMagnitude, kMaximum));
     }
-    // The margins keep the rounded scale from falling below the exact one, which would overflow a code.
-    blocks->scale = to_half(largest * (1.001F / 127.0F) + 0x1p-25F);
-    Floats rounded[kBlockVectors];
-    round_block(block, inverse_of(Floats(to_float(blocks->scale))), rounded, blocks->values);
-  }
-  return found;
+    // The margins keep a rounded scale from falling below the exact one, which would overflow a code.
+    Half scales[kLanes];
+    store(from_raw(largest * (1.001F / 127.0F) + 0x1p-25F), scales);
+    const RawFloats inverses = raw(inverse_of(load(scales)));
+    for (size_t i = 0; i < run; ++i) {
+      Floats rounded[kBlockVectors];
+      blocks[first + i].scale = scales[i];
+      round_block(source + i * kBlock, Floats(inverses[i]), rounded, blocks[first + i].values);
+    }
+  });
+  return static_cast<size_t>(next_outlier - outliers);
 }
 
 __attribute__((flatten)) inline void add_q80(const BlockQ80* blocks, size_t count, float* sums) {

@@ -15,16 +15,17 @@ Cluster::Cluster(Nodes& nodes, const Model& model, const Plan& plan)
 
 void Cluster::submit(const Step& step, std::span<const Token> tokens) {
   step.validate(spec(), plan());
-  if (tokens.size() != step.rows()) throw Error("a step of {} rows was given {} tokens", step.rows(), tokens.size());
-  for (size_t row = 0; row < tokens.size(); ++row) {
-    model_.embed(tokens[row], root_.input(step).subspan(row * spec().width, spec().width));
+  embeddings_.clear();
+  for (const Token token : tokens) {
+    const std::span<const std::byte> row = model_.embedding_of(token);
+    embeddings_.insert(embeddings_.end(), row.begin(), row.end());
   }
   if (plan().shards.size() > 1) {
     const std::string message = to_message(step).SerializeAsString();
     for (size_t rank = 1; rank < plan().shards.size(); ++rank) mesh_.send(rank, FrameType::Step, bytes_of(message));
   }
   Flight& flight = in_flight_.emplace_back(Flight{step.queries, std::vector<LogitSummary>(step.queries.size())});
-  take_reply(flight, 0, root_.run(step));
+  take_reply(flight, 0, root_.run(step, embeddings_));
   // These share their links with the next step's exchanges, so they cannot be left waiting.
   receive_replies(flight, {1, plan().stage_of(0).end});
 }

@@ -48,6 +48,7 @@ class Cluster {
   std::vector<uint64_t> weight_bytes_sent_;
   std::vector<double> compute_seconds_;
   std::deque<Flight> in_flight_;
+  std::vector<std::byte> embeddings_;
 };
 
 }  // namespace dllama

@@ -88,7 +88,8 @@ double predict(const ModelSpec& spec, const Plan& plan, const Survey& survey, si
   for (Range stage; stage.end < ranks;) {
     stage = plan.stage_of(stage.end);
     const size_t receivers = stage.size() - (stage.begin == 0 ? 1 : 0);
-    const double input = transfer_seconds(worst_link(survey, stage), 1, receivers * rows * spec.width * sizeof(float));
+    const WeightType type = stage.begin == 0 ? spec.type({Role::Embedding}) : WeightType::F32;
+    const double input = transfer_seconds(worst_link(survey, stage), 1, receivers * rows * row_bytes(type, spec.width));
     const double work = stage_seconds(spec, plan, survey, stage, rows);
     first_chunk += input + work;
     slowest_stage = std::max(slowest_stage, stage.begin == 0 ? input + work : std::max(input, work));

@@ -63,10 +63,11 @@ void Model::copy_rows(const Slice& slice, std::byte* target) const {
   }
 }
 
-void Model::embed(Token token, std::span<float> row) const {
+std::span<const std::byte> Model::embedding_of(Token token) const {
   if (token >= spec.vocabulary) throw Error("the model has no token {}", token);
-  copy_rows({{Role::Embedding}, WeightType::F32, {token, token + size_t{1}}, {0, spec.width}},
-            std::as_writable_bytes(row).data());
+  const StoredTensor& table = tensors[TensorId{Role::Embedding}.index()];
+  const size_t size = row_bytes(table.type, spec.width);
+  return {table.data + token * size, size};
 }
 
 }  // namespace dllama

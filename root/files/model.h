@@ -48,7 +48,8 @@ struct Model {
   /// Writes `slice.bytes()` bytes in the slice's type.
   void copy_rows(const Slice& slice, std::byte* target) const;
 
-  void embed(Token token, std::span<float> row) const;
+  /// As it is stored.
+  [[nodiscard]] std::span<const std::byte> embedding_of(Token token) const;
 };
 
 }  // namespace dllama

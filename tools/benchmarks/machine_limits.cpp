@@ -18,13 +18,14 @@ namespace {
 constexpr size_t kLine = 64;
 
 /// Reads one word of every line, in several streams and with prefetch, since either may be needed to fill the bus.
+template <int Locality>
 uint64_t read_lines(const std::byte* data, size_t bytes, size_t streams) {
   const size_t length = bytes / streams;
   uint64_t sum = 0;
   for (size_t offset = 0; offset < length; offset += kLine) {
     for (size_t stream = 0; stream < streams; ++stream) {
       const std::byte* line = data + stream * length + offset;
-      __builtin_prefetch(line + 2048);
+      __builtin_prefetch(line + 2048, 0, Locality);
       sum += *reinterpret_cast<const uint64_t*>(line);
     }
   }
@@ -35,15 +36,17 @@ uint64_t read_lines(const std::byte* data, size_t bytes, size_t streams) {
 double read_bytes_per_second(ThreadPool& pool) {
   constexpr size_t kChunk = 8 << 20;
   constexpr size_t kChunks = 256;
-  constexpr size_t kPasses = 4;
+  constexpr size_t kPasses = 2;
   const Buffer<std::byte> memory(kChunks * kChunk);
   pool.run(kChunks, [&](size_t chunk, size_t) { std::memset(&memory[chunk * kChunk], 1, kChunk); });
   double best = 0;
-  for (const size_t streams : {1, 2, 4, 8}) {
+  for (size_t pattern = 0; pattern < 8; ++pattern) {
+    const auto read = pattern % 2 == 0 ? read_lines<0> : read_lines<3>;
+    const size_t streams = size_t{1} << pattern / 2;
     const Clock::time_point start = Clock::now();
     for (size_t pass = 0; pass < kPasses; ++pass) {
       pool.run(kChunks, [&](size_t chunk, size_t) {
-        asm volatile("" : : "r"(read_lines(&memory[chunk * kChunk], kChunk, streams)));
+        asm volatile("" : : "r"(read(&memory[chunk * kChunk], kChunk, streams)));
       });
     }
     best = std::max(best, kPasses * kChunks * kChunk / seconds_since(start));
