@@ -79,7 +79,7 @@ class Session {
         peer->channel->rename(name_of(peer->greeting.from_rank));
         mesh_.add(peer->greeting.from_rank, std::move(peer->channel));
       }
-      mesh_.check(kRoot);
+      mesh_.pump();
       if (!peer && Clock::now() > deadline) throw LinkError("{} did not call this worker", name_of(awaited[0]));
     }
   }

@@ -79,9 +79,10 @@ void Channel::read() {
   try {
     while (const size_t wanted = bytes_to_read()) {
       const size_t count = link_->read_some(inbound_.room(wanted));
+      last_asked_ = Clock::now();
       if (count == 0) return;
       inbound_.end += count;
-      last_heard_ = Clock::now();
+      last_heard_ = last_asked_;
       if (count < wanted && bytes_missing() == 0) return;
     }
   } catch (const LinkError& failure) {

@@ -74,7 +74,8 @@ class Channel {
 
   /// Bytes that are queued and not yet written.
   [[nodiscard]] size_t backlog();
-  [[nodiscard]] Clock::time_point last_heard() const { return last_heard_; }
+  /// How long the link has had nothing to read, as of the last pump.
+  [[nodiscard]] Clock::duration silence() const { return last_asked_ - last_heard_; }
   /// What to sleep on; brings `wake_time` forward if the link holds bytes until then.
   [[nodiscard]] pollfd poll_request(Clock::time_point& wake_time);
 
@@ -105,6 +106,7 @@ class Channel {
   bool handshaking_ = true;
   Queue inbound_;
   Clock::time_point last_heard_ = Clock::now();
+  Clock::time_point last_asked_ = last_heard_;
   std::string read_failure_;
 
   std::mutex link_mutex_;

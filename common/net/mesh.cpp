@@ -6,10 +6,22 @@ namespace dllama {
 namespace {
 
 constexpr auto kHeartbeatInterval = std::chrono::seconds(1);
+constexpr auto kSilenceCheckInterval = std::chrono::milliseconds(500);
 constexpr Clock::duration kSpinTime = std::chrono::milliseconds(5);
 constexpr Clock::duration kCrowdedSpinTime = std::chrono::microseconds(50);
 constexpr auto kLateYield = std::chrono::microseconds(1000);
 constexpr auto kCrowdedTime = std::chrono::milliseconds(50);
+
+void check_silence(const Channel& channel) {
+  if (channel.silence() > kSilenceLimit)
+    throw LinkError("{} has been silent for {} seconds", channel.name(), kSilenceLimit.count());
+}
+
+void check(Channel& channel) {
+  channel.pump();
+  channel.check();
+  check_silence(channel);
+}
 
 }  // namespace
 
@@ -60,7 +72,7 @@ void Mesh::send_error(std::string_view message) {
 void Mesh::pump() {
   const Clock::time_point start = Clock::now();
   for (const Peer& peer : peers_) {
-    if (peer.channel) peer.channel->pump();
+    if (peer.channel) check(*peer.channel);
   }
   traffic_.seconds += seconds_since(start);
 }
@@ -77,13 +89,8 @@ bool Mesh::has_frame(size_t rank) {
   return has;
 }
 
-void Mesh::check(size_t rank) {
-  peers_[rank].channel->pump();
-  peers_[rank].channel->check();
-}
-
 bool Mesh::has_room(size_t rank, size_t backlog) {
-  check(rank);
+  check(*peers_[rank].channel);
   const bool has = peers_[rank].channel->backlog() <= backlog;
   peers_[rank].awaited |= !has;
   return has;
@@ -102,7 +109,7 @@ void Mesh::wait(FunctionRef<bool()> done, FunctionRef<bool()> idle) {
     if (done()) break;
     const Clock::time_point now = Clock::now();
     if (now - start > (now < crowded_until_ ? kCrowdedSpinTime : kSpinTime)) {
-      sleep(start);
+      sleep();
     } else if (!idle() && now >= crowded_until_) {
       // A yield that comes back late shows that others want this core. A sleeper gets it back sooner than a spinner.
       std::this_thread::yield();
@@ -112,15 +119,12 @@ void Mesh::wait(FunctionRef<bool()> done, FunctionRef<bool()> idle) {
   traffic_.seconds = seconds_before + seconds_since(start);
 }
 
-void Mesh::sleep(Clock::time_point wait_start) {
-  const Clock::time_point now = Clock::now();
-  Clock::time_point wake_time = now + kHeartbeatInterval;
+void Mesh::sleep() {
+  Clock::time_point wake_time = Clock::now() + kSilenceCheckInterval;
   poll_requests_.clear();
   for (const Peer& peer : peers_) {
     if (!peer.channel || (!peer.awaited && peer.channel->backlog() == 0)) continue;
-    if (peer.awaited && now - std::max(wait_start, peer.channel->last_heard()) > kSilenceLimit) {
-      throw LinkError("{} has been silent for {} seconds", peer.channel->name(), kSilenceLimit.count());
-    }
+    if (peer.awaited) check_silence(*peer.channel);
     poll_requests_.push_back(peer.channel->poll_request(wake_time));
   }
   sleep_on(poll_requests_, wake_time);

@@ -44,11 +44,9 @@ class Mesh {
 
   void send(size_t rank, FrameType type, std::span<const std::byte> payload);
 
-  /// Moves bytes on every channel without waiting. This ends the life of all frames received so far.
+  /// Moves bytes on every channel without waiting, and throws if any peer is gone.
+  /// This ends the life of all frames received so far.
   void pump();
-
-  /// Throws if the link to that peer is broken.
-  void check(size_t rank);
 
   /// Waits until `done` holds, which must ask `has_frame` or `has_room` about every peer that it is waiting for.
   /// While the wait is young, `idle` is called between tries; it returns whether it has more to do.
@@ -72,7 +70,7 @@ class Mesh {
   };
 
   void pump_backlogs();
-  void sleep(Clock::time_point wait_start);
+  void sleep();
   void send_heartbeats();
 
   std::vector<Peer> peers_;

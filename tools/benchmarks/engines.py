@@ -61,6 +61,10 @@ def worker(job: Job, command: Command, port: int) -> Iterator[str | None]:
             process.kill()
 
 
+def workers_flag(address: str | None) -> list[str]:
+    return ["--workers", address] if address else []
+
+
 def prompt_of(dllama: Path, model: Path, tokens: int) -> str:
     """Digits, because every tokenizer cuts them at a steady rate."""
 
@@ -77,11 +81,8 @@ def prompt_of(dllama: Path, model: Path, tokens: int) -> str:
 def run_dllama(job: Job, binary: Path, prompts: dict[int, str], node_flags: list[str], flags: list[str]) -> Figures:
     node: Command = ["--nthreads", job.threads, *node_flags]
     with worker(job, [binary, "worker", *node], 9970) as address:
-        base: Command = [
-            *[*job.root_prefix, binary, "inference", "--model", job.model, *node, *flags],
-            *["--speculate", "off", "--ignore-eos", "--seed", 1, "--json"],
-            *(["--workers", address] if address else []),
-        ]
+        fixed = ["--speculate", "off", "--ignore-eos", "--seed", "1", "--json", *workers_flag(address)]
+        base: Command = [*job.root_prefix, binary, "inference", "--model", job.model, *node, *flags, *fixed]
 
         def rate(kind: str, prompt: int, steps: int) -> float:
             result = json.loads(output_of([*base, "--prompt", prompts[prompt], "--steps", steps]))
@@ -134,13 +135,9 @@ def run_distributed_llama(job: Job, binary: Path, prompts: dict[int, str]) -> Fi
     """Times only the first prompt, and generation after it."""
     tokens = job.depth or job.prompts[0]
     with worker(job, [binary, "worker", "--nthreads", job.threads], 9972) as address:
-        output = output_of(
-            [
-                *[*job.root_prefix, binary, "inference", "--model", job.model.with_suffix(".m")],
-                *["--tokenizer", job.model.with_suffix(".t"), "--buffer-float-type", "q80", "--nthreads", job.threads],
-                *["--prompt", prompts[tokens], "--steps", tokens + job.steps, "--max-seq-len", tokens + job.steps + 1],
-                *(["--workers", address] if address else []),
-            ]
-        )
+        files: Command = ["--model", job.model.with_suffix(".m"), "--tokenizer", job.model.with_suffix(".t")]
+        text: Command = ["--prompt", prompts[tokens], "--steps", tokens + job.steps, "--max-seq-len", tokens + 1024]
+        node: Command = ["--buffer-float-type", "q80", "--nthreads", job.threads, *workers_flag(address)]
+        output = output_of([*job.root_prefix, binary, "inference", *files, *text, *node])
     prompt, generation = re.findall(r"tokens/s: ([\d.]+)", output)
     return {f"prompt of {tokens}": float(prompt), job.generation: float(generation)}
