@@ -36,7 +36,7 @@ ShardWeights::ShardWeights(const ModelSpec& spec, const Shard& shard, bool with_
 }
 
 void ShardWeights::load(const Slice& piece, const StoredRows& rows) {
-  const PackedMatrix& target = matrix(piece.id);
+  PackedMatrix& target = tensors_[piece.id.index()];
   if (piece.id.is_norm()) {
     std::memcpy(target.parts[kLate].data, rows.data, piece.bytes());
     return;

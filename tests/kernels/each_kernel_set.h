@@ -20,12 +20,11 @@ inline std::string kernel_set_name(const testing::TestParamInfo<const KernelSet*
   return name;
 }
 
-inline void PrintTo(const KernelSet* kernels, std::ostream* out) {
-  *out << kernels->name;
-}  // NOLINT: GoogleTest's name
+// NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name
+inline void PrintTo(const KernelSet* kernels, std::ostream* out) { *out << kernels->name; }
 
-#define TEST_EACH_KERNEL_SET(suite) \
-  using suite = EachKernelSet;      \
+#define TEST_EACH_KERNEL_SET(suite)                                                   \
+  using suite = EachKernelSet; /* NOLINT(bugprone-macro-parentheses): it is a name */ \
   INSTANTIATE_TEST_SUITE_P(Kernels, suite, testing::ValuesIn(usable_kernel_sets()), kernel_set_name)
 
 }  // namespace dllama

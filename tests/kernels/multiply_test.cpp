@@ -39,7 +39,8 @@ class Matrix {
     const std::vector<float> output = times(kernels, input);
     const std::vector<ActivationBlock> blocks = quantized(kernels, input);
     for (size_t i = 0; info(type_).quantized && i < input.size(); ++i) {
-      input[i] = blocks[i / kBlock].scale * static_cast<float>(blocks[i / kBlock].values[i % kBlock]);
+      const ActivationBlock& block = blocks[i / kBlock];
+      input[i] = block.scale * static_cast<float>(block.values[i % kBlock]);
     }
     for (size_t row = 0; row < input.size() / columns_; ++row) {
       for (size_t out = 0; out < kRows; ++out) {

@@ -6,6 +6,7 @@
 #include <mpi.h>
 
 #include <algorithm>
+#include <functional>
 #include <random>
 
 #include "common/net/exchange.h"

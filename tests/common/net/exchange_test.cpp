@@ -71,8 +71,9 @@ TEST(Exchanges, LargeOnesSendUnderTwiceTheMessageWhateverTheRanks) {
   for (const size_t ranks : {4, 8, 16}) {
     const size_t message = PartialSumCodec::usual_bytes(ExchangeType::Q80, kRows * kWidth);
     const size_t messages = 2 * (ranks - 1);
+    const size_t part = message / ranks + kFrameHeaderBytes;
     for (const Result& result : add_up(ranks, ExchangeType::Q80, kRows)) {
-      EXPECT_NEAR(result.sent_bytes, messages * (message / ranks + kFrameHeaderBytes), 16 * messages) << ranks;
+      EXPECT_NEAR(result.sent_bytes, messages * part, 16 * messages) << ranks;
     }
   }
 }

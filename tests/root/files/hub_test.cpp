@@ -71,7 +71,7 @@ class MockHub {
     std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
     SHA256(reinterpret_cast<const unsigned char*>(body.data()), body.size(), digest.data());
     const size_t start = std::strtoul(after("Range: bytes=", "-").c_str(), nullptr, 10);
-    const std::string head = fmt::format(
+    std::string head = fmt::format(
         "HTTP/1.1 {} OK\r\n{}ETag: \"{:02x}\"\r\nContent-Length: {}\r\nContent-Range: bytes {}-{}/{}\r\n\r\n",
         start > 0 ? 206 : 200, common, fmt::join(digest, ""), body.size() - start, start, body.size() - 1, body.size());
     if (request.starts_with("HEAD")) return head;
