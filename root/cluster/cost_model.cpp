@@ -110,7 +110,7 @@ double predict_prompt_seconds(const ModelSpec& spec, const Plan& plan, const Sur
 
 size_t prompt_chunks(const Plan& plan, size_t tokens) {
   if (plan.has_one_stage()) return ceil_div(tokens, kMostStepRows);
-  return ceil_div(tokens, std::clamp<size_t>(tokens / (8 * plan.shards.size()), 18, 96));
+  return ceil_div(tokens, std::clamp<size_t>(tokens / (6 * plan.shards.size()), 18, 96));
 }
 
 }  // namespace dllama
