@@ -1,5 +1,7 @@
 #include "common/model/kv_cache.h"
 
+#include <algorithm>
+
 namespace dllama {
 namespace {
 
@@ -17,7 +19,9 @@ KvCache::KvCache(const ModelSpec& spec, const Shard& shard, size_t pages)
       kv_heads_(shard.kv_heads(spec)),
       head_values_(values_per_head(spec)),
       page_values_(values_per_page(spec, shard)),
-      memory_(pages * page_values_) {}
+      memory_(pages * page_values_) {
+  std::fill_n(memory_.data(), page_values_, Half{});  // so that the first token does not wait for this memory
+}
 
 uint64_t KvCache::bytes(const ModelSpec& spec, const Shard& shard, size_t pages) {
   return pages * values_per_page(spec, shard) * sizeof(Half);

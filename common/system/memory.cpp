@@ -23,6 +23,8 @@ Pages::Pages(size_t bytes) {
     const auto address = reinterpret_cast<uintptr_t>(start);
     data_ += round_up(address, kHugePage) - address;
     madvise(data_, bytes, MADV_HUGEPAGE);  // only a hint: small pages work too
+    // Clearing a huge page can take milliseconds, which should not fall on the first token.
+    *data_ = std::byte{0};
   }
 }
 

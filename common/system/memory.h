@@ -6,7 +6,8 @@
 
 namespace dllama {
 
-/// Zeroed memory straight from the system, in huge pages where it can be. It costs nothing until it is touched.
+/// Zeroed memory straight from the system, in huge pages where it can be. Past its start, it costs nothing until
+/// touched.
 class Pages {
  public:
   Pages() = default;
