@@ -18,9 +18,11 @@ add_library(dllama_common STATIC
   net/emulated_link.cpp
   net/exchange.cpp
   net/handshake.cpp
+  net/identity.cpp
   net/mesh.cpp
   net/partial_sums.cpp
   net/tcp.cpp
+  net/tls_link.cpp
   system/files.cpp
   system/local_node.cpp
   system/machine.cpp
@@ -31,4 +33,4 @@ target_include_directories(dllama_common SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
 target_compile_definitions(dllama_common PRIVATE ASIO_NO_DEPRECATED)
 target_link_libraries(dllama_common
   PUBLIC dllama_kernels dllama_proto fmt::fmt Threads::Threads
-  PRIVATE PkgConfig::hwloc PkgConfig::xxhash)
+  PRIVATE OpenSSL::SSL PkgConfig::hwloc PkgConfig::xxhash)

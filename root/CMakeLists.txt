@@ -1,5 +1,4 @@
 find_package(CURL REQUIRED)
-find_package(OpenSSL REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.40)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
@@ -7,10 +6,12 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 add_library(dllama_root STATIC
   cluster/cluster.cpp
   cluster/cost_model.cpp
+  cluster/known_workers.cpp
   cluster/loader.cpp
   cluster/nodes.cpp
   cluster/planner.cpp
   cluster/shares.cpp
+  cluster/supervisor.cpp
   cluster/survey.cpp
   files/dllama_model.cpp
   files/dllama_tokenizer.cpp

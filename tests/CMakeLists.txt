@@ -20,7 +20,6 @@ if(DLLAMA_KERNELS_ONLY)
 endif()
 gtest_discover_tests(kernel_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 
-find_package(OpenSSL REQUIRED)
 find_package(nlohmann_json REQUIRED)
 add_library(dllama_test_support STATIC support/model_writers.cpp support/process.cpp support/reference_model.cpp
                                        support/test_model.cpp)
@@ -42,6 +41,7 @@ add_executable(dllama_tests
   end_to_end/command_line_test.cpp
   end_to_end/failure_test.cpp
   end_to_end/real_model_test.cpp
+  end_to_end/trust_test.cpp
   root/cluster/planner_test.cpp
   root/files/formats_test.cpp
   root/files/hub_test.cpp

@@ -12,6 +12,7 @@ add_executable(dllama
   dllama/plan.cpp
   dllama/setup.cpp
   dllama/tokenize.cpp
+  dllama/trust.cpp
   dllama/units.cpp
   dllama/worker.cpp)
 target_link_libraries(dllama PRIVATE dllama_root dllama_worker CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -12,8 +12,12 @@ constexpr auto kBusyGrace = std::chrono::seconds(1);
 
 }  // namespace
 
-Reception::Reception(const Address& address, std::function<NodeInfo()> describe_node)
-    : listener_(address), describe_node_(std::move(describe_node)), thread_([this] { answer_calls(); }) {}
+Reception::Reception(const Address& address, std::vector<std::string> named_roots,
+                     std::function<NodeInfo()> describe_node)
+    : policy_{identity_.fingerprint(), std::move(named_roots)},
+      listener_(address),
+      describe_node_(std::move(describe_node)),
+      thread_([this] { answer_calls(); }) {}
 
 Reception::~Reception() {
   stopping_ = true;
@@ -46,33 +50,55 @@ void Reception::answer_calls() {
       if (visitor.greeted) {
         wake_time = Clock::now() + std::chrono::milliseconds(5);
       } else {
-        requests.push_back(visitor.caller.channel->poll_request(wake_time));
+        requests.push_back({visitor.descriptor, POLLIN, 0});
       }
     }
     sleep_on(requests, wake_time);
 
-    if (Connection connection = requests[0].revents != 0 ? listener_.accept() : Connection{}; connection.link) {
-      if (visitors_.size() == kMostVisitors) visitors_.pop_front();
-      auto channel = std::make_unique<Channel>(std::move(connection.link), connection.peer.text());
-      visitors_.push_back({{std::move(channel), connection.peer}, Clock::now()});
-    }
+    if (requests[0].revents != 0) accept_visitor();
     visitors_.remove_if([this](Visitor& visitor) { return attend(visitor); });
+  }
+}
+
+void Reception::accept_visitor() {
+  if (visitors_.size() == kMostVisitors) visitors_.pop_front();
+  try {
+    Connection connection = listener_.accept();
+    if (!connection.link) return;
+    const int descriptor = connection.link->descriptor();
+    visitors_.push_back({std::make_unique<TlsLink>(std::move(connection.link), identity_, TlsLink::Side::Answerer),
+                         descriptor,
+                         {nullptr, connection.peer},
+                         Clock::now()});
+  } catch (const std::exception&) {
+    // Out of descriptors or memory. Visitors that time out will free some.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
 }
 
 bool Reception::attend(Visitor& visitor) {
   try {
-    if (!visitor.greeted) {
-      const std::optional<Greeting> greeting = read_greeting(*visitor.caller.channel);
-      if (!greeting) return Clock::now() - visitor.arrival > kHandshakeLimit;
-      visitor.caller.greeting = *greeting;
-      visitor.greeted = true;
-    }
+    if (!visitor.greeted && !greet(visitor)) return Clock::now() - visitor.arrival > kHandshakeLimit;
     return admit(visitor);
   } catch (const std::exception& failure) {
-    visitor.caller.channel->send_error(failure.what());
+    if (visitor.caller.channel) visitor.caller.channel->send_error(failure.what());
     return true;
   }
+}
+
+bool Reception::greet(Visitor& visitor) {
+  Caller& caller = visitor.caller;
+  if (visitor.link) {
+    const std::optional<std::string> key = visitor.link->handshake();
+    if (!key) return false;
+    caller.key = *key;
+    caller.channel = std::make_unique<Channel>(std::move(visitor.link), caller.address.text());
+  }
+  const std::optional<Greeting> greeting = read_greeting(*caller.channel);
+  if (!greeting) return false;
+  if (greeting->from_rank == 0) policy_.admit(caller.key, caller.address.host);
+  caller.greeting = *greeting;
+  return visitor.greeted = true;
 }
 
 bool Reception::admit(Visitor& visitor) {
@@ -80,6 +106,7 @@ bool Reception::admit(Visitor& visitor) {
   const std::lock_guard lock(mutex_);
   const bool same_session = session_ && session_->id == caller.greeting.session;
   if (caller.greeting.from_rank != 0) {
+    // The session's number is a secret of the root and its workers. The session checks the key as well.
     if (!same_session || peers_.size() >= kMostRanks) throw Error("it serves another root");
     welcome(*caller.channel, caller.greeting, {});
     peers_.push_back(std::move(caller));

@@ -11,25 +11,29 @@
 
 #include "common/net/handshake.h"
 #include "common/net/tcp.h"
+#include "worker/trusted_roots.h"
 
 namespace dllama {
 
 struct Caller {
   std::unique_ptr<Channel> channel;
   Address address;
+  /// The fingerprint of the key that it proved to hold.
+  std::string key;
   Greeting greeting;
 };
 
 /// Answers the worker's port from a thread of its own, so that callers hear back at once however busy the worker is,
-/// and one that says nothing holds nobody up. It lets in one root at a time, and that root's other workers.
+/// and one that says nothing holds nobody up. It lets in one trusted root at a time, and that root's other workers.
 class Reception {
  public:
-  Reception(const Address& address, std::function<NodeInfo()> describe_node);
+  Reception(const Address& address, std::vector<std::string> named_roots, std::function<NodeInfo()> describe_node);
   Reception(const Reception&) = delete;
   Reception& operator=(const Reception&) = delete;
   ~Reception();
 
   [[nodiscard]] Address address() const { return listener_.address(); }
+  [[nodiscard]] const Identity& identity() const { return identity_; }
 
   /// Ends the previous root's session, and waits for the next root.
   Caller next_root();
@@ -38,6 +42,9 @@ class Reception {
 
  private:
   struct Visitor {
+    /// Becomes the caller's channel once TLS is up.
+    std::unique_ptr<TlsLink> link;
+    int descriptor;
     Caller caller;
     Clock::time_point arrival;
     bool greeted = false;
@@ -49,10 +56,14 @@ class Reception {
   };
 
   void answer_calls();
+  void accept_visitor();
   /// Returns whether the visitor has been dealt with.
   bool attend(Visitor& visitor);
+  bool greet(Visitor& visitor);
   bool admit(Visitor& visitor);
 
+  Identity identity_;
+  RootPolicy policy_;
   Listener listener_;
   std::function<NodeInfo()> describe_node_;
   std::list<Visitor> visitors_;

@@ -63,19 +63,26 @@ class Session {
   /// Each worker calls those before it, and is called by those after it.
   void link_peers(const proto::Setup& setup) {
     const auto name_of = [&](size_t rank) { return "worker " + setup.peers(static_cast<int>(rank)).name(); };
+    const auto check_key = [&](size_t rank, const std::string& key) {
+      if (key != setup.peers(static_cast<int>(rank)).key())
+        throw LinkError("{} has another key than the root saw", name_of(rank));
+    };
     for (size_t rank = 1; rank < setup.rank(); ++rank) {
       const proto::Peer& peer = setup.peers(static_cast<int>(rank));
       // What the root reaches on loopback is on the root's machine.
       const bool beside_root = is_loopback(peer.host()) && !is_loopback(root_.address.host);
       const Address address{beside_root ? root_.address.host : peer.host(), static_cast<uint16_t>(peer.port())};
       const Greeting greeting{root_.greeting.session, setup.rank(), root_.greeting.emulation};
-      mesh_.add(rank, call_worker(address, name_of(rank), greeting).channel);
+      mesh_.add(rank, call_worker(address, name_of(rank), reception_.identity(), greeting, kHandshakeLimit,
+                                  [&](const std::string& key) { check_key(rank, key); })
+                          .channel);
     }
     std::vector<size_t> awaited(setup.peers_size() - setup.rank() - 1);
     std::iota(awaited.begin(), awaited.end(), setup.rank() + 1);
     for (const Clock::time_point deadline = Clock::now() + kSilenceLimit; !awaited.empty();) {
       std::optional<Caller> peer = reception_.next_peer(Clock::now() + std::chrono::milliseconds(100));
       if (peer && std::erase(awaited, peer->greeting.from_rank) > 0) {
+        check_key(peer->greeting.from_rank, peer->key);
         peer->channel->rename(name_of(peer->greeting.from_rank));
         mesh_.add(peer->greeting.from_rank, std::move(peer->channel));
       }

@@ -30,11 +30,7 @@ uint64_t ShardCache::entry_bytes(const Slice& slice) {
   return slice.bytes() + slice.pieces().size() * sizeof(uint64_t);
 }
 
-Path ShardCache::path_of(const std::string& key) const {
-  std::string name;
-  for (const char byte : key) name += fmt::format("{:02x}", static_cast<uint8_t>(byte));
-  return folder_ / name;
-}
+Path ShardCache::path_of(const std::string& key) const { return folder_ / to_hex(std::as_bytes(std::span(key))); }
 
 std::vector<size_t> ShardCache::load(const std::vector<Slice>& slices, const std::vector<std::string>& keys,
                                      ShardWeights& weights, ThreadPool& pool) const {

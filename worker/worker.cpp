@@ -8,12 +8,13 @@ namespace dllama {
 void run_worker(const WorkerOptions& options) {
   LocalNode node(options.node);
   ShardCache cache(cache_home() / "dllama" / "shards", options.cache_bytes);
-  Reception reception(options.address, [&] {
+  Reception reception(options.address, options.trusted_roots, [&] {
     NodeInfo info = node.info();
     info.has_cache = cache.is_enabled();
     return info;
   });
   notice("Worker: {}", node.info().summary());
+  notice("Key: {}", reception.identity().fingerprint());
   notice("Listening on {}", reception.address().text());
   for (;;) {
     Caller root = reception.next_root();

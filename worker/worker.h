@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "common/net/address.h"
 #include "common/system/local_node.h"
 
@@ -9,6 +12,8 @@ struct WorkerOptions {
   /// An empty host means every address.
   Address address;
   NodeOptions node;
+  /// The keys of the only roots to serve. Without any, the worker pairs with its first root.
+  std::vector<std::string> trusted_roots;
   /// 0 turns the shard cache off.
   uint64_t cache_bytes = uint64_t{32} << 30U;
 };

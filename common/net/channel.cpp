@@ -154,9 +154,10 @@ size_t Channel::backlog() {
 
 pollfd Channel::poll_request(Clock::time_point& wake_time) {
   const std::lock_guard lock(link_mutex_);
-  const bool held = link_->held_until() > Clock::now();
-  if (held) wake_time = std::min(wake_time, link_->held_until());
-  const int events = (!held && bytes_to_read() > 0 ? POLLIN : 0) | (outbound_.size() > 0 ? POLLOUT : 0);
+  const bool reading = bytes_to_read() > 0;
+  const std::optional<Clock::time_point> held_until = link_->held_until();
+  if (reading && held_until) wake_time = std::min(wake_time, *held_until);
+  const int events = (reading && !held_until ? POLLIN : 0) | (outbound_.size() > 0 ? POLLOUT : 0);
   return {events != 0 ? link_->descriptor() : -1, static_cast<short>(events), 0};
 }
 

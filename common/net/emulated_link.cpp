@@ -58,8 +58,8 @@ class EmulatedLink : public Link {
 
   int descriptor() override { return link_->descriptor(); }
 
-  [[nodiscard]] Clock::time_point held_until() const override {
-    return stamp_read_ == sizeof stamp_ ? stamp_.due : Clock::time_point{};
+  [[nodiscard]] std::optional<Clock::time_point> held_until() const override {
+    return stamp_read_ == sizeof stamp_ ? std::optional(stamp_.due) : std::nullopt;
   }
 
  private:

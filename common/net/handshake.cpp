@@ -34,36 +34,49 @@ LinkSpeed read_emulation(const proto::Hello& hello) {
   return speed;
 }
 
-Frame await_answer(Channel& channel) {
-  const Clock::time_point deadline = Clock::now() + kHandshakeLimit;
-  while (Clock::now() < deadline) {
-    if (const std::optional<Frame> frame = channel.next()) return *frame;
-    Clock::time_point wake_time = deadline;
-    pollfd request = channel.poll_request(wake_time);
-    sleep_on({&request, 1}, wake_time);
+/// Repeats `attempt` until it gives something, sleeping on the descriptor in between.
+template <class Attempt>
+auto await(int descriptor, Clock::time_point deadline, const std::string& name, Attempt attempt) {
+  for (;;) {
+    if (const auto result = attempt()) return *result;
+    if (Clock::now() > deadline) throw LinkError("{} did not answer in time", name);
+    pollfd request{descriptor, POLLIN, 0};
+    sleep_on({&request, 1}, deadline);
   }
-  throw LinkError("{} did not answer within {} seconds", channel.name(), kHandshakeLimit.count());
 }
 
 }  // namespace
 
-Call call_worker(const Address& address, const std::string& name, const Greeting& greeting) {
+Call call_worker(const Address& address, const std::string& name, const Identity& identity, const Greeting& greeting,
+                 Clock::duration patience, FunctionRef<void(const std::string&)> check_key) {
   Connection connection;
   try {
-    connection = connect_tcp(address, kHandshakeLimit);
+    connection = connect_tcp(address, patience);
   } catch (const LinkError& failure) {
     throw LinkError("cannot reach {}: {}", name, failure.what());
   }
-  auto channel = std::make_unique<Channel>(std::move(connection.link), name);
+  const Clock::time_point deadline = Clock::now() + patience;
+  auto link = std::make_unique<TlsLink>(std::move(connection.link), identity, TlsLink::Side::Caller);
+  const int descriptor = link->descriptor();
+  const std::string key = await(descriptor, deadline, name, [&] {
+    try {
+      return link->handshake();
+    } catch (const LinkError& failure) {
+      throw LinkError("{} {}", name, failure.what());
+    }
+  });
+  check_key(key);
+  auto channel = std::make_unique<Channel>(std::move(link), name);
   channel->send(FrameType::Hello, bytes_of(to_message(greeting).SerializeAsString()));
-  const Frame answer = await_answer(*channel);
+  const Frame answer = await(descriptor, deadline, name, [&] { return channel->next(); });
   if (answer.type != FrameType::Welcome) throw LinkError("{} is not a dllama worker", name);
   const auto node = parse_message<proto::Welcome>(answer.payload, name);
   channel->end_handshake(greeting.emulation);
   return {std::move(channel),
           connection.peer,
           {node.device(), node.kernels(), node.features(), node.threads(), node.free_memory(), node.has_cache(),
-           node.machine(), node.cpu_quota()}};
+           node.machine(), node.cpu_quota()},
+          key};
 }
 
 std::optional<Greeting> read_greeting(Channel& channel) {

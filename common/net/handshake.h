@@ -1,4 +1,4 @@
-// The first two frames of every link: the caller's Hello, and the worker's Welcome or Error.
+// How every link starts: TLS, then the caller's Hello, and the worker's Welcome or Error.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,7 @@
 
 #include "common/net/address.h"
 #include "common/net/channel.h"
+#include "common/net/tls_link.h"
 #include "common/system/local_node.h"
 
 namespace dllama {
@@ -30,10 +31,14 @@ struct Call {
   /// The address that answered, in numbers.
   Address peer;
   NodeInfo node;
+  /// The fingerprint of the worker's key.
+  std::string key;
 };
 
-/// Connects and greets. Throws LinkError with `name` in it.
-Call call_worker(const Address& address, const std::string& name, const Greeting& greeting);
+/// Connects and greets, with `patience` for each of the two. `check_key` sees the worker's key before anything is sent,
+/// and throws to refuse it. Throws LinkError with `name` in it.
+Call call_worker(const Address& address, const std::string& name, const Identity& identity, const Greeting& greeting,
+                 Clock::duration patience, FunctionRef<void(const std::string&)> check_key);
 
 /// The caller's greeting once it has arrived. Throws Error with what the caller should be told.
 std::optional<Greeting> read_greeting(Channel& channel);

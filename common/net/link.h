@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "common/system/clock.h"
@@ -26,8 +27,8 @@ class Link {
   /// To sleep on with poll().
   [[nodiscard]] virtual int descriptor() = 0;
 
-  /// While this lies ahead, nothing can be read even though the descriptor says so.
-  [[nodiscard]] virtual Clock::time_point held_until() const { return {}; }
+  /// If the link holds bytes back, when it will give them. The descriptor says nothing about those.
+  [[nodiscard]] virtual std::optional<Clock::time_point> held_until() const { return std::nullopt; }
 };
 
 }  // namespace dllama

@@ -12,15 +12,11 @@ constexpr Clock::duration kCrowdedSpinTime = std::chrono::microseconds(50);
 constexpr auto kLateYield = std::chrono::microseconds(1000);
 constexpr auto kCrowdedTime = std::chrono::milliseconds(50);
 
-void check_silence(const Channel& channel) {
-  if (channel.silence() > kSilenceLimit)
-    throw LinkError("{} has been silent for {} seconds", channel.name(), kSilenceLimit.count());
-}
-
 void check(Channel& channel) {
   channel.pump();
   channel.check();
-  check_silence(channel);
+  if (channel.silence() > kSilenceLimit)
+    throw LinkError("{} has been silent for {} seconds", channel.name(), kSilenceLimit.count());
 }
 
 }  // namespace
@@ -42,58 +38,53 @@ Mesh::~Mesh() {
 
 void Mesh::add(size_t rank, std::unique_ptr<Channel> channel) {
   const std::lock_guard lock(heartbeat_mutex_);
-  peers_.resize(std::max(peers_.size(), rank + 1));
-  peers_[rank].channel = std::move(channel);
+  channels_.resize(std::max(channels_.size(), rank + 1));
+  channels_[rank] = std::move(channel);
   if (!heartbeat_.joinable()) heartbeat_ = std::thread([this] { send_heartbeats(); });
 }
 
 void Mesh::send_heartbeats() {
   std::unique_lock lock(heartbeat_mutex_);
   while (!heartbeat_wake_.wait_for(lock, kHeartbeatInterval, [this] { return stopping_; })) {
-    for (const Peer& peer : peers_) {
-      if (peer.channel) peer.channel->beat();
+    for (const std::unique_ptr<Channel>& channel : channels_) {
+      if (channel) channel->beat();
     }
   }
 }
 
 void Mesh::send(size_t rank, FrameType type, std::span<const std::byte> payload) {
   const Clock::time_point start = Clock::now();
-  peers_[rank].channel->send(type, payload);
+  channels_[rank]->send(type, payload);
   traffic_.sent_bytes += kFrameHeaderBytes + payload.size();
   traffic_.seconds += seconds_since(start);
 }
 
 void Mesh::send_error(std::string_view message) {
-  for (const Peer& peer : peers_) {
-    if (peer.channel) peer.channel->send_error(message);
+  for (const std::unique_ptr<Channel>& channel : channels_) {
+    if (channel) channel->send_error(message);
   }
 }
 
 void Mesh::pump() {
   const Clock::time_point start = Clock::now();
-  for (const Peer& peer : peers_) {
-    if (peer.channel) check(*peer.channel);
+  for (const std::unique_ptr<Channel>& channel : channels_) {
+    if (channel) check(*channel);
   }
   traffic_.seconds += seconds_since(start);
 }
 
 void Mesh::pump_backlogs() {
-  for (const Peer& peer : peers_) {
-    if (peer.channel && peer.channel->backlog() > 0) peer.channel->pump();
+  for (const std::unique_ptr<Channel>& channel : channels_) {
+    if (channel && channel->backlog() > 0) channel->pump();
   }
 }
 
-bool Mesh::has_frame(size_t rank) {
-  const bool has = peers_[rank].channel->has_frame();
-  peers_[rank].awaited |= !has;
-  return has;
-}
+bool Mesh::has_frame(size_t rank) { return channels_[rank]->has_frame(); }
 
 bool Mesh::has_room(size_t rank, size_t backlog) {
-  check(*peers_[rank].channel);
-  const bool has = peers_[rank].channel->backlog() <= backlog;
-  peers_[rank].awaited |= !has;
-  return has;
+  check(*channels_[rank]);
+
+  return channels_[rank]->backlog() <= backlog;
 }
 
 void Mesh::wait(FunctionRef<bool()> done) {
@@ -104,12 +95,11 @@ void Mesh::wait(FunctionRef<bool()> done, FunctionRef<bool()> idle) {
   const Clock::time_point start = Clock::now();
   const double seconds_before = traffic_.seconds;
   for (;;) {
-    for (Peer& peer : peers_) peer.awaited = false;
     pump_backlogs();
     if (done()) break;
     const Clock::time_point now = Clock::now();
     if (now - start > (now < crowded_until_ ? kCrowdedSpinTime : kSpinTime)) {
-      sleep();
+      sleep(done);
     } else if (!idle() && now >= crowded_until_) {
       // A yield that comes back late shows that others want this core. A sleeper gets it back sooner than a spinner.
       std::this_thread::yield();
@@ -119,20 +109,21 @@ void Mesh::wait(FunctionRef<bool()> done, FunctionRef<bool()> idle) {
   traffic_.seconds = seconds_before + seconds_since(start);
 }
 
-void Mesh::sleep() {
+/// Watches every link and not only the awaited ones, so that a failure anywhere ends the wait.
+void Mesh::sleep(FunctionRef<bool()> done) {
+  pump();
+  if (done()) return;
   Clock::time_point wake_time = Clock::now() + kSilenceCheckInterval;
   poll_requests_.clear();
-  for (const Peer& peer : peers_) {
-    if (!peer.channel || (!peer.awaited && peer.channel->backlog() == 0)) continue;
-    if (peer.awaited) check_silence(*peer.channel);
-    poll_requests_.push_back(peer.channel->poll_request(wake_time));
+  for (const std::unique_ptr<Channel>& channel : channels_) {
+    if (channel) poll_requests_.push_back(channel->poll_request(wake_time));
   }
   sleep_on(poll_requests_, wake_time);
 }
 
 Frame Mesh::receive(size_t rank) {
   if (!has_frame(rank)) wait([&] { return has_frame(rank); });
-  const Frame frame = peers_[rank].channel->next().value();
+  const Frame frame = channels_[rank]->next().value();
   traffic_.received_bytes += kFrameHeaderBytes + frame.payload.size();
   return frame;
 }

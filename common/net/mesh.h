@@ -39,7 +39,7 @@ class Mesh {
   ~Mesh();
 
   void add(size_t rank, std::unique_ptr<Channel> channel);
-  [[nodiscard]] const std::string& name(size_t rank) const { return peers_[rank].channel->name(); }
+  [[nodiscard]] const std::string& name(size_t rank) const { return channels_[rank]->name(); }
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
 
   void send(size_t rank, FrameType type, std::span<const std::byte> payload);
@@ -48,7 +48,7 @@ class Mesh {
   /// This ends the life of all frames received so far.
   void pump();
 
-  /// Waits until `done` holds, which must ask `has_frame` or `has_room` about every peer that it is waiting for.
+  /// Waits until `done` holds, which should ask `has_frame` or `has_room`.
   /// While the wait is young, `idle` is called between tries; it returns whether it has more to do.
   void wait(FunctionRef<bool()> done, FunctionRef<bool()> idle);
   void wait(FunctionRef<bool()> done);
@@ -64,16 +64,12 @@ class Mesh {
   void send_error(std::string_view message);
 
  private:
-  struct Peer {
-    std::unique_ptr<Channel> channel;
-    bool awaited = false;
-  };
-
   void pump_backlogs();
-  void sleep();
+  void sleep(FunctionRef<bool()> done);
   void send_heartbeats();
 
-  std::vector<Peer> peers_;
+  /// Null for this node's own rank.
+  std::vector<std::unique_ptr<Channel>> channels_;
   std::vector<pollfd> poll_requests_;
   Traffic traffic_;
   Clock::time_point crowded_until_;

@@ -1,8 +1,13 @@
 #include "common/net/tcp.h"
 
+#include <ifaddrs.h>
+#include <net/if.h>
+
 #include <asio/io_context.hpp>
 #include <asio/ip/tcp.hpp>
 #include <asio/ip/v6_only.hpp>
+#include <bit>
+#include <cstring>
 
 namespace dllama {
 namespace {
@@ -67,6 +72,42 @@ tcp::resolver::results_type resolve(const Address& address, asio::error_code& fa
                                         failure);
 }
 
+using AddressBytes = asio::ip::address_v6::bytes_type;
+
+/// IPv4 addresses are mapped into IPv6, so that one comparison serves both.
+AddressBytes bytes_of(const asio::ip::address& host) {
+  return (host.is_v4() ? asio::ip::make_address_v6(asio::ip::v4_mapped, host.to_v4()) : host.to_v6()).to_bytes();
+}
+
+AddressBytes bytes_of(const sockaddr* address) {
+  tcp::endpoint endpoint;
+  std::memcpy(endpoint.data(), address, address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+  return bytes_of(endpoint.address());
+}
+
+bool share_prefix(const AddressBytes& a, const AddressBytes& b, int bits) {
+  for (size_t i = 0; bits > 0; ++i, bits -= 8) {
+    if ((a[i] ^ b[i]) >> std::max(0, 8 - bits) != 0) return false;
+  }
+  return true;
+}
+
+bool is_on_own_subnet(const AddressBytes& host) {
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return false;
+  bool found = false;
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    const int family =
+        entry->ifa_addr != nullptr && entry->ifa_netmask != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
+    int bits = family == AF_INET ? 80 : 0;  // a mapped mask brings 16 of the other 96 bits itself
+    for (const unsigned char byte : bytes_of(entry->ifa_netmask)) bits += std::popcount(byte);
+    found |= share_prefix(host, bytes_of(entry->ifa_addr), bits);
+  }
+  freeifaddrs(list);
+  return found;
+}
+
 }  // namespace
 
 Connection connect_tcp(const Address& address, Clock::duration timeout) {
@@ -85,6 +126,25 @@ bool is_loopback(const std::string& numeric_host) {
   asio::error_code failure;
   const asio::ip::address host = asio::ip::make_address(numeric_host, failure);
   return !failure && host.is_loopback();
+}
+
+bool is_on_local_network(const std::string& numeric_host) {
+  asio::error_code failure;
+  const AddressBytes host = bytes_of(asio::ip::make_address(numeric_host, failure));
+  if (failure) return false;
+  for (const auto& [start, bits] : {std::pair{"127.0.0.0", 8},
+                                    {"10.0.0.0", 8},
+                                    {"172.16.0.0", 12},
+                                    {"192.168.0.0", 16},
+                                    {"169.254.0.0", 16},
+                                    {"100.64.0.0", 10},
+                                    {"::1", 128},
+                                    {"fc00::", 7},
+                                    {"fe80::", 10}}) {
+    const asio::ip::address network = asio::ip::make_address(start);
+    if (share_prefix(host, bytes_of(network), network.is_v4() ? 96 + bits : bits)) return true;
+  }
+  return is_on_own_subnet(host);
 }
 
 struct Listener::State {

@@ -17,6 +17,8 @@ struct Connection {
 Connection connect_tcp(const Address& address, Clock::duration timeout);
 
 bool is_loopback(const std::string& numeric_host);
+/// Loopback, private, link-local, 100.64/10, or on the subnet of one of this machine's own interfaces.
+bool is_on_local_network(const std::string& numeric_host);
 
 class Listener {
  public:

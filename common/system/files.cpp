@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <random>
 
@@ -37,10 +38,10 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
   data_.reset(data, [size = size_](void* address) { munmap(address, size); });
 }
 
-AtomicFile::AtomicFile(Path path)
+AtomicFile::AtomicFile(Path path, unsigned mode)
     : path_(std::move(path)),
       temporary_(fmt::format("{}.{:08x}.partial", path_.string(), std::random_device()())),
-      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) {
   if (descriptor_ < 0) throw Error("cannot write {}: {}", path_.string(), last_system_error());
 }
 
@@ -61,6 +62,17 @@ void AtomicFile::commit() {
   if (close(std::exchange(descriptor_, -1)) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) {
     throw Error("cannot write {}: {}", path_.string(), last_system_error());
   }
+}
+
+void AtomicFile::commit_unless_present() {
+  const auto publish = [&] { return link(temporary_.c_str(), path_.c_str()) == 0 || errno == EEXIST; };
+  if (fsync(descriptor_) != 0 || !publish()) throw Error("cannot write {}: {}", path_.string(), last_system_error());
+}
+
+void write_file_durably(const Path& path, std::string_view content) {
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(content)));
+  file.commit_unless_present();
 }
 
 void write_file_atomically(const Path& path, std::string_view content) {

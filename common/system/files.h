@@ -30,13 +30,17 @@ class MappedFile {
 /// A file that appears under its name whole, or not at all.
 class AtomicFile {
  public:
-  explicit AtomicFile(Path path);
+  static constexpr unsigned kOwnerOnly = 0600;
+
+  explicit AtomicFile(Path path, unsigned mode = 0666);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
   void write(std::span<const std::byte> bytes);
   void commit();
+  /// Waits until the content is on the disk, and leaves alone a file that is there already.
+  void commit_unless_present();
 
  private:
   Path path_;
@@ -45,6 +49,8 @@ class AtomicFile {
 };
 
 void write_file_atomically(const Path& path, std::string_view content);
+/// For what must survive a power cut. A file that is there already is kept.
+void write_file_durably(const Path& path, std::string_view content);
 
 /// The variable's value, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);

@@ -24,6 +24,12 @@ std::string format_bytes(uint64_t bytes) {
   return fmt::format("{:.0f} kB", kilobytes);
 }
 
+std::string to_hex(std::span<const std::byte> bytes) {
+  std::string text;
+  for (const std::byte byte : bytes) text += fmt::format("{:02x}", static_cast<unsigned>(byte));
+  return text;
+}
+
 std::string last_system_error() { return std::generic_category().message(errno); }
 
 std::string printable(std::string_view text) {

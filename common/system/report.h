@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,8 @@ namespace dllama {
 
 /// Such as "1.5 GB". A kB is 1,024 bytes.
 std::string format_bytes(uint64_t bytes);
+
+std::string to_hex(std::span<const std::byte> bytes);
 
 /// The text of errno.
 std::string last_system_error();

@@ -75,6 +75,14 @@ std::vector<const KernelSet*> usable_kernel_sets() {
   return sets;
 }
 
+bool cpu_has_aes() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("aes");
+#else
+  return (getauxval(AT_HWCAP) & HWCAP_AES) != 0;
+#endif
+}
+
 std::string cpu_features() {
   std::string names;
   for (const Feature& feature : detect_features()) {

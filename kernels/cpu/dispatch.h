@@ -14,4 +14,6 @@ std::vector<const KernelSet*> usable_kernel_sets();
 /// The CPU's features that bear on that choice, separated by spaces.
 std::string cpu_features();
 
+bool cpu_has_aes();
+
 }  // namespace dllama

@@ -63,7 +63,8 @@ class Loader {
       for (Feed& feed : feeds_) serve(feed);
       const bool feeding = std::any_of(feeds_.begin(), feeds_.end(), [](const Feed& feed) { return !feed.is_done(); });
       if (own_done_ < own_pieces_.size()) {
-        load_own(feeding ? kPiecesPerTurn * pool_.size() : own_pieces_.size());
+        mesh_.pump();
+        load_own(feeds_.empty() ? own_pieces_.size() : (feeding ? 1 : 8) * kPiecesPerTurn * pool_.size());
       } else if (feeding) {
         mesh_.wait([&] {
           return std::count_if(feeds_.begin(), feeds_.end(), [&](Feed& feed) { return can_serve(feed); }) > 0;
@@ -100,6 +101,7 @@ class Loader {
       peer.set_name(printable(node.name));
       peer.set_host(node.address.host);
       peer.set_port(node.address.port);
+      peer.set_key(node.key);
     }
     for (size_t rank = 1; rank < nodes_.size(); ++rank) {
       setup.set_rank(rank);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/net/address.h"
+#include "common/net/handshake.h"
 #include "common/net/mesh.h"
 #include "common/system/local_node.h"
 
@@ -16,24 +17,35 @@ struct Node {
   /// The address that answered, in numbers.
   Address address;
   NodeInfo info;
+  /// The fingerprint of a worker's key.
+  std::string key;
 };
 
 /// The root and its links to the workers, by rank. The workers are this root's for as long as it lives.
 class Nodes {
  public:
+  /// Throws LinkError unless every worker answers.
   Nodes(LocalNode& local, const std::vector<Address>& workers, std::optional<LinkSpeed> emulation);
+
+  /// Adds up to `most` of the workers, and returns their indices.
+  std::vector<size_t> add_those_that_answer(const std::vector<Address>& workers, size_t most);
 
   LocalNode& local() { return local_; }
   Mesh& mesh() { return mesh_; }
   [[nodiscard]] const std::vector<Node>& list() const { return nodes_; }
   [[nodiscard]] size_t size() const { return nodes_.size(); }
-  [[nodiscard]] const std::optional<LinkSpeed>& emulation() const { return emulation_; }
+  [[nodiscard]] const std::optional<LinkSpeed>& emulation() const { return greeting_.emulation; }
 
  private:
+  void add(const Address& address, Call answer);
+
   LocalNode& local_;
-  std::optional<LinkSpeed> emulation_;
+  Greeting greeting_;
   Mesh mesh_;
   std::vector<Node> nodes_;
 };
+
+/// Whether any of them would serve this root now. Takes up to two seconds.
+bool any_worker_answers(const std::vector<Address>& workers);
 
 }  // namespace dllama

@@ -97,7 +97,7 @@ auto stored_numbers(SurveyedNodeType& node) {
       &node.speed_alone.products_per_second, &node.link.delay_seconds,        &node.link.bytes_per_second};
 }
 
-Path survey_folder() { return state_home() / "dllama" / "surveys"; }
+Path survey_folder() { return state_folder() / "surveys"; }
 
 }  // namespace
 

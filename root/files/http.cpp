@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <fstream>
 #include <memory>
 
 #include "common/system/error.h"
 #include "common/system/function_ref.h"
 #include "common/system/report.h"
+#include "root/text/utf8.h"
 
 namespace dllama {
 namespace {
@@ -77,9 +77,8 @@ HttpHead http_head(const HttpRequest& request) {
     const size_t colon = line.find(':');
     const size_t start = line.find_first_not_of(": ", colon);
     if (start == std::string_view::npos) return true;
-    std::string name(line.substr(0, colon));
-    std::transform(name.begin(), name.end(), name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    head.headers[name] = line.substr(start, line.find_first_of("\r\n", start) - start);
+    head.headers[lower_case(std::string(line.substr(0, colon)))] =
+        line.substr(start, line.find_first_of("\r\n", start) - start);
     return true;
   });
   if (code != CURLE_OK) throw Error("cannot reach {}: {}", request.url, transfer.cause(code));

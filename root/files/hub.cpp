@@ -55,9 +55,7 @@ std::string sha256_of(const Path& path) {
   const MappedFile file(path);
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
   SHA256(reinterpret_cast<const unsigned char*>(file.bytes().data()), file.bytes().size(), digest.data());
-  std::string text;
-  for (const unsigned char byte : digest) text += fmt::format("{:02x}", byte);
-  return text;
+  return to_hex(std::as_bytes(std::span(digest)));
 }
 
 /// Held while a blob is downloaded, so that two programs never append to the same file.

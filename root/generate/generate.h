@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "root/cluster/cluster.h"
+#include "root/cluster/supervisor.h"
 #include "root/generate/sampler.h"
 
 namespace dllama {
@@ -24,7 +24,7 @@ struct Generation {
   Cost prompt;
   /// One for each token after the first.
   std::vector<Cost> steps;
-  /// By rank, over those steps.
+  /// Each rank's average for a step, since the model was last loaded.
   std::vector<double> compute_seconds;
 
   [[nodiscard]] double prompt_tokens_per_second() const { return static_cast<double>(prompt_tokens) / prompt.seconds; }
@@ -33,8 +33,9 @@ struct Generation {
   [[nodiscard]] double tokens_per_second() const { return steps.empty() ? 0 : 1 / average_step().seconds; }
 };
 
-/// Continues the prompt for as long as `on_token` returns true. It is called after each token, outside the timing.
-Generation generate(Cluster& cluster, std::span<const Token> prompt, const Sampler& sampler,
-                    FunctionRef<bool(const Generation&)> on_token);
+/// Continues the prompt for as long as `goes_on` says so, which is asked after each token and outside the timing.
+/// `generation` is always up to date, so it keeps the tokens so far if this throws.
+void generate(Supervisor& supervisor, std::span<const Token> prompt, const Sampler& sampler, Generation& generation,
+              FunctionRef<bool()> goes_on);
 
 }  // namespace dllama

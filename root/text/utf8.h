@@ -24,6 +24,9 @@ std::string to_nfc(std::string_view text);
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
 
+/// Changes ASCII letters only.
+std::string lower_case(std::string text);
+
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 /// Turns a stream of bytes into chunks of valid UTF-8, with U+FFFD for each invalid part.

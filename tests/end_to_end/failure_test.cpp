@@ -50,7 +50,10 @@ TEST_F(Failures, APortThatSaysNothingIsNamed) {
 TEST_F(Failures, AnotherProtocolVersionIsNamed) {
   const Workers workers(1);
   Mesh mesh;
-  mesh.add(0, std::make_unique<Channel>(connect_tcp(workers.addresses()[0], kHandshakeLimit).link, "worker"));
+  auto link = std::make_unique<TlsLink>(connect_tcp(workers.addresses()[0], kHandshakeLimit).link, Identity(),
+                                        TlsLink::Side::Caller);
+  while (!link->handshake()) std::this_thread::yield();
+  mesh.add(0, std::make_unique<Channel>(std::move(link), "worker"));
   proto::Hello hello;
   hello.set_protocol(999);
   send_message(mesh, 0, FrameType::Hello, hello);
@@ -89,23 +92,88 @@ TEST_F(Failures, AFrozenRootLosesItsWorker) {
   EXPECT_EQ(run_dllama(on(workers)).status, 0);
 }
 
-class LostWorker : public Failures, public testing::WithParamInterface<std::tuple<int, const char*>> {};
+class Recovery : public Failures {
+ protected:
+  /// The prompt and all that was generated.
+  static std::string text_of(const Outcome& outcome) {
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    const size_t start = outcome.out.find("\n\nHello");
+    return outcome.out.substr(start, outcome.out.find("\n\nLoad:") - start);
+  }
+
+  /// A split by layers has the bits of one node, so its text is the same on any nodes.
+  /// The slow link leaves time to interfere.
+  [[nodiscard]] Words by_layers(const Workers& workers, const std::string& steps) const {
+    return inference(steps) + workers.flags() + Words{"--split", "layers:even", "--emulate-link", "20ms,1gbit"};
+  }
+};
+
+TEST_F(Recovery, ARestartedWorkerThatTheModelNeedsGivesTheSameText) {
+  GgufDraft(make_test_model(kTinyShape, WeightType::F32)).write(file_);
+  Workers workers(1);
+  const Words command = on(workers, "30") + Words{"--max-memory", "70MB"};
+  const std::string expected = text_of(run_dllama(command));
+  Process root(command + Words{"--emulate-link", "5ms,10gbit"});
+  root.await_output("      5  G");
+  workers.restart(0);
+  const Outcome outcome = root.wait();
+  EXPECT_TRUE(holds(outcome.err, "Going on with 1 of 1 workers"));
+  EXPECT_EQ(text_of(outcome), expected);
+}
+
+TEST_F(Recovery, TheTextSoFarIsKeptWhenTheModelNoLongerFits) {
+  GgufDraft(make_test_model(kTinyShape, WeightType::F32)).write(file_);
+  Workers workers(1);
+  Process root(on(workers, "900") + Words{"--max-memory", "75MB", "--emulate-link", "5ms,10gbit"});
+  root.await_output("      5  G");
+  workers[0].signal(SIGKILL);
+  const Outcome outcome = root.wait();
+  expect_failure(outcome, workers.addresses()[0].text());
+  expect_failure(outcome, "on the nodes that are left the model does not fit");
+  EXPECT_TRUE(holds(outcome.out, "\n\nHello"));
+}
+
+TEST_F(Recovery, AReturningWorkerIsTakenBack) {
+  GgufDraft(make_test_model(kTinyShape, WeightType::Q40)).write(file_);
+  Workers workers(2);
+  Process root(by_layers(workers, "1000"));
+  root.await_output("      2  G");
+  workers[1].signal(SIGKILL);
+  root.await_output("Going on with 1 of 2");
+  workers.restart(1);
+  EXPECT_EQ(root.await_output("Going on with 2 of 2"), " workers");
+}
+
+TEST_F(Recovery, BenchFailsInstead) {
+  Workers workers(1);
+  Process root(Words{"bench", "--model", file_, "--split", "even", "--emulate-link", "20ms,1gbit"} + workers.flags());
+  workers[0].await_output("Ready");
+  workers[0].signal(SIGKILL);
+  expect_failure(root.wait(), workers.addresses()[0].text());
+}
+
+class LostWorker : public Recovery, public testing::WithParamInterface<std::tuple<int, std::string>> {};
 
 INSTANTIATE_TEST_SUITE_P(Failures, LostWorker,
-                         testing::Combine(testing::Values(SIGKILL, SIGSTOP), testing::Values("load", "generation")),
+                         testing::Combine(testing::Values(SIGKILL, SIGSTOP),
+                                          testing::Values("load", "prompt", "generation")),
                          [](const auto& how) {
                            return (std::get<0>(how.param) == SIGKILL ? "killed_in_" : "frozen_in_") +
-                                  std::string(std::get<1>(how.param));
+                                  std::get<1>(how.param);
                          });
 
-TEST_P(LostWorker, IsNamedAndTheOthersServeTheNextRoot) {
+TEST_P(LostWorker, IsNamedAndNoTokenIsLostOrRepeated) {
+  const auto& [signal, phase] = GetParam();
+  GgufDraft(make_test_model(kTinyShape, WeightType::Q40)).write(file_);
+  const Words prompt{"--prompt", "Hello" + std::string(600, '!')};
   Workers workers(2);
-  Process root(endless(workers));
-  root.await_output(std::get<1>(GetParam()) == std::string("load") ? "Model: " : "      2  G");
-  workers[1].signal(std::get<0>(GetParam()));
-  expect_failure(root.wait(), workers.addresses()[1].text());
-  workers[0].await_output("Done: ");
-  EXPECT_EQ(run_dllama(inference() + Words{"--split", "even", "--workers", workers.addresses()[0].text()}).status, 0);
+  Process root(by_layers(workers, "20") + prompt);
+  phase == "prompt" ? workers[1].await_output("Ready") : root.await_output(phase == "load" ? "Model: " : "      2  G");
+  workers[1].signal(signal);
+  EXPECT_TRUE(holds(root.await_output("Recovering, since "), workers.addresses()[1].text()));
+  const Outcome outcome = root.wait();
+  EXPECT_TRUE(holds(outcome.err, "Going on with 1 of 2 workers"));
+  EXPECT_EQ(text_of(outcome), text_of(run_dllama(inference("20") + prompt)));
 }
 
 }  // namespace

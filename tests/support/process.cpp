@@ -22,6 +22,12 @@ std::vector<char*> pointers_to(Words& words) {
   return pointers;
 }
 
+Words worker_command() { return {"worker", "--host", "127.0.0.1", "--port", "0", "--nthreads", "1"}; }
+
+/// A test and the processes that it starts are one machine with one key, apart from the user's own.
+const TemporaryFolder state_of_this_machine;
+[[maybe_unused]] const int state_is_set = setenv("XDG_STATE_HOME", (state_of_this_machine / "").c_str(), 1);
+
 }  // namespace
 
 Words operator+(Words left, const Words& right) {
@@ -45,7 +51,7 @@ std::string Outcome::last_error_line() const { return err.substr(err.rfind('\n',
 Process::Process(const Words& arguments, const Words& variables) {
   Words command = Words{DLLAMA_BINARY} + arguments;
   // The first of two settings wins.
-  Words settings = variables + Words{"XDG_CACHE_HOME=" + folder_ / "cache", "XDG_STATE_HOME=" + folder_ / "state"};
+  Words settings = variables + Words{"XDG_CACHE_HOME=" + folder_ / "cache"};
   for (char** setting = environ; *setting != nullptr; ++setting) settings.emplace_back(*setting);
   const std::vector<char*> command_pointers = pointers_to(command);
   const std::vector<char*> setting_pointers = pointers_to(settings);
@@ -96,8 +102,14 @@ Workers::Workers(size_t count, const Words& flags) {
 }
 
 void Workers::add(const Words& flags, const Words& variables) {
-  processes_.emplace_back(Words{"worker", "--host", "127.0.0.1", "--port", "0", "--nthreads", "1"} + flags, variables);
+  processes_.emplace_back(worker_command() + flags, variables);
   addresses_.push_back(parse_address(processes_.back().await_output("Listening on ")));
+}
+
+void Workers::restart(size_t index, const Words& variables) {
+  const auto next = processes_.erase(std::next(processes_.begin(), static_cast<ptrdiff_t>(index)));
+  const Words port{"--port", std::to_string(addresses_[index].port)};
+  processes_.emplace(next, worker_command() + port, variables)->await_output("Listening on ");
 }
 
 Process& Workers::operator[](size_t index) { return *std::next(processes_.begin(), static_cast<ptrdiff_t>(index)); }

@@ -39,8 +39,8 @@ struct Outcome {
   [[nodiscard]] std::string last_error_line() const;
 };
 
-/// Runs `dllama` with XDG folders of its own, unless `variables` (NAME=VALUE) say otherwise. It ends with this object,
-/// and with the test's process.
+/// Runs `dllama` with a cache of its own and the test's state, unless `variables` (NAME=VALUE) say otherwise. It ends
+/// with this object, and with the test's process.
 class Process {
  public:
   explicit Process(const Words& arguments, const Words& variables = {});
@@ -68,6 +68,8 @@ class Workers {
   explicit Workers(size_t count, const Words& flags = {});
 
   void add(const Words& flags, const Words& variables = {});
+  /// Kills that worker and starts another on its port.
+  void restart(size_t index, const Words& variables = {});
   Process& operator[](size_t index);
   [[nodiscard]] const std::vector<Address>& addresses() const { return addresses_; }
   /// --workers with the addresses, or nothing if there are none.

@@ -16,23 +16,27 @@ struct Result {
   Cost token;
 };
 
-Result measure_cluster(const Options& options, Nodes& nodes, const Model& model, const Plan& plan) {
-  Cluster cluster(nodes, model, plan);
+Result measure_cluster(const Options& options, LocalNode& local, const Model& model, size_t context) {
+  // Figures from a run that lost a node would be false.
+  Supervisor supervisor(local, model, {options.workers, options.emulation, false},
+                        announcing_planner(options, model.spec, context));
   std::vector<Token> prompt;
   for (size_t i = 0; i < options.bench.prompt_tokens; ++i) prompt.push_back(derive_key(0, i) % model.spec.vocabulary);
   const Sampler sampler({}, model.spec.vocabulary);
   std::vector<double> prompt_rates;
   std::vector<Cost> tokens;
   for (size_t round = 0; round < options.bench.rounds; ++round) {
-    const Generation generation = generate(
-        cluster, prompt, sampler, [&](const Generation& so_far) { return so_far.steps.size() < options.bench.steps; });
+    Generation generation;
+    generate(supervisor, prompt, sampler, generation, [&] { return generation.steps.size() < options.bench.steps; });
     prompt_rates.push_back(generation.prompt_tokens_per_second());
     tokens.push_back(generation.average_step());
   }
   std::sort(prompt_rates.begin(), prompt_rates.end(), std::greater());
   std::sort(tokens.begin(), tokens.end(), [](const Cost& a, const Cost& b) { return a.seconds < b.seconds; });
   const size_t median = tokens.size() / 2;
-  return {{nodes.size() - 1, 1 / tokens[median].seconds, prompt_rates[median]}, describe_cut(plan), tokens[median]};
+  return {{options.workers.size(), 1 / tokens[median].seconds, prompt_rates[median]},
+          describe_cut(supervisor.cluster().plan()),
+          tokens[median]};
 }
 
 /// Every count of workers that can hold the model, taking them in the order given.
@@ -45,10 +49,8 @@ std::vector<Result> measure_all(const Options& options, const Model& model) {
   std::vector<Result> results;
   // The whole cluster comes first, so that a wrong address shows at once.
   for (Options fewer = options;; fewer.workers.pop_back()) {
-    Nodes nodes(local, fewer.workers, options.emulation);
     try {
-      results.insert(results.begin(),
-                     measure_cluster(options, nodes, model, plan_and_announce(fewer, nodes, model.spec, context)));
+      results.insert(results.begin(), measure_cluster(fewer, local, model, context));
     } catch (const DoesNotFit& refusal) {
       if (results.empty()) throw;
       notice("Stopping at {} workers: {}", fewer.workers.size() + 1, refusal.what());

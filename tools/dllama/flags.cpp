@@ -159,6 +159,13 @@ void add_worker_flags(Flags& flags, Options& options) {
                          UINT16_MAX);
   flags.add("--cache-size", "SIZE", "Disk space for weights (default: 32GB; 0 keeps none)",
             [&](const std::string& value) { worker.cache_bytes = parse_bytes(value); });
+  flags
+      .add("--trust", "KEY", "Serve only the roots with these keys (default: pair with the first root)",
+           [&](const std::string& value) {
+             for (const std::string_view part : split_list(value)) worker.trusted_roots.push_back(parse_key(part));
+             if (worker.trusted_roots.empty()) throw UsageError("no key is given");
+           })
+      ->take_all();
   add_node_flags(flags, worker.node);
   flags.accept_unused_distributed_llama_flags();
 }
@@ -204,19 +211,31 @@ void add_tokenize_flags(Flags& flags, Options& options) {
 
 void add_info_flags(Flags& flags, Options& options) { add_node_flags(flags, options.node); }
 
+void add_trust_flags(Flags& flags, Options& options) {
+  flags
+      .add("key", "KEY", "The key that dllama info shows on the root",
+           [&](const std::string& value) { options.peer = parse_key(value); })
+      ->required();
+}
+
+void add_forget_flags(Flags& flags, Options& options) {
+  flags.text("peer", "KEY|ADDRESS", "A paired root's key, or a known worker's address", options.peer)->required();
+}
+
 struct Subcommand {
   const char* name;
   const char* purpose;
   const char* example;
   void (*add_flags)(Flags&, Options&);
   void (*run)(const Options&);
+  bool has_json = true;
 };
 
-constexpr std::array<Subcommand, 7> kSubcommands{{
+constexpr std::array<Subcommand, 9> kSubcommands{{
     {"inference", "Continue a prompt, and time every token",
      "--model HuggingFaceTB/SmolLM2-360M-Instruct --prompt \"Hello\" --steps 64 --workers host:9990",
      add_inference_flags, run_inference},
-    {"worker", "Lend this machine to a root", "--port 9990", add_worker_flags, run_worker_command},
+    {"worker", "Lend this machine to a root", "--port 9990", add_worker_flags, run_worker_command, false},
     {"bench", "Measure tokens/s against the number of workers", "--shape llama-8b --workers a,b,c --svg chart.svg",
      add_bench_flags, run_bench},
     {"plan", "Show shares, memory and predicted speed without loading",
@@ -224,7 +243,11 @@ constexpr std::array<Subcommand, 7> kSubcommands{{
     {"perplexity", "Measure how well a model predicts a text", "--model model.gguf --prompt-file text.txt",
      add_perplexity_flags, run_perplexity},
     {"tokenize", "Show a text's token ids", "--model model.gguf --prompt \"Hello\"", add_tokenize_flags, run_tokenize},
-    {"info", "Show this machine's CPU features, kernels, threads and memory", "--json", add_info_flags, run_info},
+    {"info", "Show this machine's CPU features, kernels, threads, memory and key", "--json", add_info_flags, run_info},
+    {"trust", "Let another root use this machine's workers", "6f1ed002ab5595859014ebf0951522d9a1b3c4d5",
+     add_trust_flags, run_trust, false},
+    {"forget", "Drop a pairing with a root, or a worker's remembered key", "host:9990", add_forget_flags, run_forget,
+     false},
 }};
 
 }  // namespace
@@ -242,7 +265,7 @@ Invocation parse_command_line(int argc, const char* const* argv) {
     command.callback([&] { invocation.command = subcommand.run; });
     Flags flags(command);
     subcommand.add_flags(flags, invocation.options);
-    if (subcommand.run != run_worker_command) flags.on_off("--json", "Print one JSON object", invocation.options.json);
+    if (subcommand.has_json) flags.on_off("--json", "Print one JSON object", invocation.options.json);
   }
   try {
     app.parse(argc, argv);

@@ -27,10 +27,6 @@ void print_token_line(const Generation& generation, std::string_view text) {
   std::fflush(stdout);
 }
 
-double compute_ms_per_token(const Generation& generation, size_t rank) {
-  return 1e3 * generation.compute_seconds[rank] / static_cast<double>(std::max<size_t>(1, generation.steps.size()));
-}
-
 void print_summary(const Result& result, std::string_view prompt_text, const Nodes& nodes) {
   const Generation& generation = result.generation;
   if (!generation.steps.empty()) fmt::print("average  {}\n", describe(generation.average_step()));
@@ -41,7 +37,7 @@ void print_summary(const Result& result, std::string_view prompt_text, const Nod
   fmt::print("Generation: {} tokens, {:.2f} tokens/s\n", generation.tokens.size(), generation.tokens_per_second());
   for (size_t rank = 0; rank < nodes.size(); ++rank) {
     fmt::print("  {} computed for {:.2f} ms a token\n", nodes.list()[rank].name,
-               compute_ms_per_token(generation, rank));
+               1e3 * generation.compute_seconds[rank]);
   }
 }
 
@@ -57,7 +53,7 @@ void print_result_as_json(const Result& result, const Options& options, const No
                          {"share", share_of(cluster.spec(), cluster.plan(), rank)},
                          {"weight_bytes", weight_bytes(cluster.spec(), cluster.plan().shards[rank])},
                          {"weight_bytes_received", cluster.weight_bytes_sent()[rank]},
-                         {"compute_ms", compute_ms_per_token(generation, rank)}});
+                         {"compute_ms", 1e3 * generation.compute_seconds[rank]}});
   }
   JsonOutput steps = JsonOutput::array();
   for (const Cost& cost : generation.steps) steps.push_back(to_json(cost));
@@ -72,6 +68,16 @@ void print_result_as_json(const Result& result, const Options& options, const No
               {"nodes", node_list},
               {"prefill", to_json(generation.prompt)},
               {"steps", steps}});
+}
+
+/// For a run that cannot go on.
+void print_text_so_far(const Result& result, std::string_view prompt_text, const Options& options, const char* error) {
+  if (result.generation.tokens.empty()) return;
+  if (!options.json) return fmt::print("\n{}{}\n", prompt_text, result.text);
+  print_json({{"text", result.text},
+              {"prompt_tokens", result.prompt},
+              {"tokens", result.generation.tokens},
+              {"error", error}});
 }
 
 size_t choose_context(const Options& options, const ModelSpec& spec, size_t prompt_tokens) {
@@ -95,13 +101,14 @@ void run_inference(const Options& options) {
   const std::unique_ptr<Tokenizer> tokenizer = load_tokenizer(options, &model.spec);
   Result result{tokenizer->encode(prompt_text)};
   const size_t context = choose_context(options, model.spec, result.prompt.size());
-  Nodes nodes(local, options.workers, options.emulation);
-  Cluster cluster(nodes, model, plan_and_announce(options, nodes, model.spec, context));
+  Supervisor supervisor(local, model, {options.workers, options.emulation},
+                        announcing_planner(options, model.spec, context));
   result.load_seconds = seconds_since(start);
 
   Utf8Stream characters;
   const Sampler sampler(options.inference.sampler, tokenizer->size());
-  result.generation = generate(cluster, result.prompt, sampler, [&](const Generation& so_far) {
+  const auto take_token = [&] {
+    const Generation& so_far = result.generation;
     const bool is_end = tokenizer->is_end(so_far.tokens.back());
     const bool done = (is_end && !options.inference.ignore_eos) || so_far.tokens.size() == options.inference.steps;
     const bool full = result.prompt.size() + so_far.tokens.size() > context;
@@ -111,8 +118,15 @@ void run_inference(const Options& options) {
     if (!options.json) print_token_line(so_far, text);
     if (full && !done) notice("Stopped because the context of {} tokens is full", context);
     return !done && !full;
-  });
-  options.json ? print_result_as_json(result, options, nodes, cluster) : print_summary(result, prompt_text, nodes);
+  };
+  try {
+    generate(supervisor, result.prompt, sampler, result.generation, take_token);
+  } catch (const Error& failure) {
+    print_text_so_far(result, prompt_text, options, failure.what());
+    throw;
+  }
+  options.json ? print_result_as_json(result, options, supervisor.nodes(), supervisor.cluster())
+               : print_summary(result, prompt_text, supervisor.nodes());
 }
 
 }  // namespace dllama

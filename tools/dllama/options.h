@@ -52,14 +52,19 @@ struct Options {
   Survey machines;
 
   WorkerOptions worker;
+
+  /// A root's key or a worker's address, for `trust` and `forget`.
+  std::string peer;
 };
 
 void run_bench(const Options& options);
+void run_forget(const Options& options);
 void run_inference(const Options& options);
 void run_info(const Options& options);
 void run_perplexity(const Options& options);
 void run_plan(const Options& options);
 void run_tokenize(const Options& options);
+void run_trust(const Options& options);
 void run_worker_command(const Options& options);
 
 struct Invocation {

@@ -21,9 +21,9 @@ void run_perplexity(const Options& options) {
   const size_t windows = std::min(tokens.size() / settings.window, options.perplexity.most_windows);
   tokens.resize(windows * settings.window);
 
-  Nodes nodes(local, options.workers, options.emulation);
-  Cluster cluster(nodes, model, plan_and_announce(options, nodes, model.spec, settings.window));
-  const Perplexity result = measure_perplexity(cluster, tokens, settings, [&](const Perplexity& so_far) {
+  Supervisor supervisor(local, model, {options.workers, options.emulation, false},
+                        announcing_planner(options, model.spec, settings.window));
+  const Perplexity result = measure_perplexity(supervisor.cluster(), tokens, settings, [&](const Perplexity& so_far) {
     notice("Window {} of {}: {:.4f} so far", so_far.windows, windows, so_far.value());
   });
   if (options.json) {

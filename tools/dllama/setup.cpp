@@ -39,6 +39,17 @@ std::string describe_matrix_types(const ModelSpec& spec) {
   return text;
 }
 
+void announce(const Nodes& nodes, const ModelSpec& spec, const Plan& plan, size_t context) {
+  notice("Model: {} layers of width {}, {} weights, a context of {} tokens{}", spec.layers, spec.width,
+         describe_matrix_types(spec), context,
+         nodes.size() > 1 ? fmt::format(", split by {}", describe_cut(plan)) : "");
+  for (size_t rank = 0; rank < nodes.size(); ++rank) {
+    const Node& node = nodes.list()[rank];
+    notice("{}: {:.0f}% of the weights ({}) on {}", node.name, 100 * share_of(spec, plan, rank),
+           format_bytes(weight_bytes(spec, plan.shards[rank])), node.info.summary());
+  }
+}
+
 }  // namespace
 
 std::string read_prompt(const Options& options) {
@@ -72,22 +83,29 @@ size_t context_limit(const Options& options, const ModelSpec& spec) {
   return options.max_seq_len > 0 ? std::min(options.max_seq_len, spec.context) : spec.context;
 }
 
-Plan plan_and_announce(const Options& options, Nodes& nodes, const ModelSpec& spec, size_t context) {
-  const PlanRequest request{options.split, context, options.exchange_type};
-  const bool measured = nodes.size() > 1 && options.split.is_measured();
-  const Survey survey = measured ? settled_survey(nodes, spec, request, options.remeasure) : survey_memory(nodes);
-  Plan plan = make_plan(spec, request, survey);
-  notice("Model: {} layers of width {}, {} weights, a context of {} tokens{}", spec.layers, spec.width,
-         describe_matrix_types(spec), context,
-         nodes.size() > 1 ? fmt::format(", split by {}", describe_cut(plan)) : "");
-  for (size_t rank = 0; rank < nodes.size(); ++rank) {
-    const Node& node = nodes.list()[rank];
-    notice("{}: {:.0f}% of the weights ({}) on {}", node.name, 100 * share_of(spec, plan, rank),
-           format_bytes(weight_bytes(spec, plan.shards[rank])), node.info.summary());
-  }
-  if (const auto advice = measured ? advise_fewer_nodes(spec, request, survey, plan) : std::nullopt)
-    write_notice(*advice);
-  return plan;
+Supervisor::Planner announcing_planner(const Options& options, const ModelSpec& spec, size_t context) {
+  return [&options, &spec, context, measurements = Survey()](Nodes& nodes, const std::vector<size_t>& ranks) mutable {
+    PlanRequest request{options.split, context, options.exchange_type};
+    const bool first = measurements.empty();
+    const bool measured = nodes.size() > 1 && options.split.is_measured();
+    Survey survey = first && measured ? settled_survey(nodes, spec, request, options.remeasure) : survey_memory(nodes);
+    if (first) {
+      measurements = survey;
+    } else {
+      // The nodes that are left keep their speeds or ratios, with the memory that they have now.
+      request.split.ratios.clear();
+      for (size_t rank = 0; rank < ranks.size(); ++rank) {
+        const SurveyedNode& earlier = measurements[ranks[rank]];
+        survey[rank] = {earlier.name, survey[rank].free_memory, earlier.speed, earlier.speed_alone, earlier.link};
+        if (!options.split.ratios.empty()) request.split.ratios.push_back(options.split.ratios[ranks[rank]]);
+      }
+    }
+    Plan plan = make_plan(spec, request, survey);
+    announce(nodes, spec, plan, context);
+    if (const auto advice = measured ? advise_fewer_nodes(spec, request, survey, plan) : std::nullopt)
+      write_notice(*advice);
+    return plan;
+  };
 }
 
 double share_of(const ModelSpec& spec, const Plan& plan, size_t rank) {

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "root/cluster/cluster.h"
+#include "root/cluster/supervisor.h"
 #include "root/text/tokenizer.h"
 #include "tools/dllama/options.h"
 
@@ -27,7 +27,8 @@ std::unique_ptr<Tokenizer> load_tokenizer(const Options& options, const ModelSpe
 size_t context_limit(const Options& options, const ModelSpec& spec);
 
 /// Plans for the nodes, measuring them if need be, and names each node's device, kernels, threads and share.
-Plan plan_and_announce(const Options& options, Nodes& nodes, const ModelSpec& spec, size_t context);
+/// Its first call must be for all the nodes. The options and the spec must outlive it.
+Supervisor::Planner announcing_planner(const Options& options, const ModelSpec& spec, size_t context);
 
 /// A rank's part of all the weights that the ranks hold.
 double share_of(const ModelSpec& spec, const Plan& plan, size_t rank);

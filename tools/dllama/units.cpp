@@ -1,11 +1,11 @@
 #include "tools/dllama/units.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <map>
 
 #include "common/model/plan.h"
+#include "root/text/utf8.h"
 
 namespace dllama {
 namespace {
@@ -16,7 +16,7 @@ double parse_quantity(std::string_view text, const Units& units, std::string_vie
   double value = -1;
   std::string unit(std::from_chars(text.data(), text.data() + text.size(), value).ptr, text.data() + text.size());
   std::erase(unit, ' ');
-  std::transform(unit.begin(), unit.end(), unit.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  unit = lower_case(unit);
   if (unit.ends_with("/s")) unit.resize(unit.size() - 2);
   if (value == 0) return 0;
   if (!(value > 0 && value <= 1e6) || !units.contains(unit))
@@ -55,6 +55,12 @@ uint64_t parse_bytes(std::string_view text) {
     for (const char* ending : {"", "b", "ib"}) units[letter + ending] = factor;
   }
   return static_cast<uint64_t>(parse_quantity(text, units, "512MB or 8GB"));
+}
+
+std::string parse_key(std::string_view text) {
+  std::string key = lower_case(std::string(text));
+  if (!is_fingerprint(key)) throw UsageError("'{}' is not a key as dllama info shows it", text);
+  return key;
 }
 
 LinkSpeed parse_link(std::string_view text) {

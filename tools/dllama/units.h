@@ -15,6 +15,9 @@ std::vector<std::string_view> split_list(std::string_view text);
 /// Such as 512MB or 1.5G, in powers of 1,024.
 uint64_t parse_bytes(std::string_view text);
 
+/// A key's fingerprint, in either case.
+std::string parse_key(std::string_view text);
+
 /// A delay and a rate, such as 100us,1gbit.
 LinkSpeed parse_link(std::string_view text);
 

@@ -1,0 +1,41 @@
+#include "root/cluster/known_workers.h"
+
+#include <fstream>
+
+#include "common/net/identity.h"
+#include "common/net/link.h"
+
+namespace dllama {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Holds a file for each address, with its key's fingerprint.
+Path folder() { return state_folder() / "workers"; }
+
+std::string key_in(const Path& file) {
+  std::string fingerprint;
+  std::ifstream(file) >> fingerprint;
+  return fingerprint;
+}
+
+}  // namespace
+
+void check_worker_key(const Address& address, const std::string& fingerprint) {
+  if (!fs::exists(folder() / address.text())) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder())) {
+    if (key_in(entry.path()) == fingerprint) return;
+  }
+  throw LinkError("worker {0} has a new key, {1}; if dllama info shows that key there, run: dllama forget {0}",
+                  address.text(), fingerprint);
+}
+
+void remember_worker_key(const Address& address, const std::string& fingerprint) {
+  if (fs::exists(folder() / address.text())) return;
+  fs::create_directories(folder());
+  write_file_durably(folder() / address.text(), fingerprint + "\n");
+}
+
+bool forget_worker_key(const Address& address) { return fs::remove(folder() / address.text()); }
+
+}  // namespace dllama

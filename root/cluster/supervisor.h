@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "root/cluster/cluster.h"
+
+namespace dllama {
+
+/// Keeps a model loaded on whichever workers can be had. Each time it loads again, the KV cache starts empty.
+class Supervisor {
+ public:
+  /// `ranks` gives each node's place among those that were first named. May throw DoesNotFit.
+  using Planner = std::function<Plan(Nodes& nodes, const std::vector<size_t>& ranks)>;
+
+  struct Settings {
+    std::vector<Address> workers;
+    std::optional<LinkSpeed> emulation;
+    /// Otherwise a lost node is an error.
+    bool recovers = true;
+  };
+
+  /// Every worker must answer now.
+  Supervisor(LocalNode& local, const Model& model, Settings settings, Planner planner);
+
+  /// These two change when the model is loaded again, and are gone once `recover` has thrown.
+  Cluster& cluster() { return *cluster_; }
+  Nodes& nodes() { return *nodes_; }
+
+  /// Loads again after a failed step: under the same plan if all the same workers answer, or else over those that do.
+  /// Throws Error if the model no longer fits.
+  void recover(const LinkError& failure);
+
+  /// To be called after each step that succeeds. Returns whether it loaded again, to take back a worker that returned.
+  bool take_back_workers();
+
+ private:
+  void load();
+  void reconnect(size_t most_workers);
+  void reload(std::string cause);
+  [[nodiscard]] std::vector<Address> missing_workers() const;
+
+  LocalNode& local_;
+  const Model& model_;
+  Settings settings_;
+  Planner planner_;
+  std::unique_ptr<Nodes> nodes_;
+  std::unique_ptr<Cluster> cluster_;
+  std::vector<size_t> ranks_;
+  std::map<std::vector<size_t>, Plan> plans_;
+  size_t loads_without_progress_ = 0;
+
+  Clock::duration search_interval_ = std::chrono::seconds(2);
+  Clock::time_point next_search_;
+  std::future<bool> search_;
+};
+
+}  // namespace dllama
