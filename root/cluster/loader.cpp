@@ -36,9 +36,10 @@ std::string content_key(const Model& model, const Slice& slice) {
   XXH3_128bits_update(state.get(), form.data(), form.size());
   const StoredRows rows = model.stored_rows(slice);
   const size_t size = row_bytes(stored_type, slice.columns.size());
-  for (size_t row = 0; row < rows.count; ++row) {
+  if (size == rows.stride) XXH3_128bits_update(state.get(), rows.data, rows.count * size);
+  for (size_t row = 0; size != rows.stride && row < rows.count; ++row) {
     const std::byte* start = rows.data + row * rows.stride;
-    for (size_t offset = 0; offset < size; offset += 64) __builtin_prefetch(start + 4 * rows.stride + offset);
+    for (size_t offset = 0; offset < size; offset += 64) __builtin_prefetch(start + 2 * rows.stride + offset);
     XXH3_128bits_update(state.get(), start, size);
   }
   const XXH128_hash_t hash = XXH3_128bits_digest(state.get());

@@ -1,5 +1,7 @@
 #include "root/files/open.h"
 
+#include <set>
+
 #include "root/files/dllama_files.h"
 #include "root/files/gguf.h"
 #include "root/files/hub.h"
@@ -35,9 +37,9 @@ FileFinder folder_finder(const Path& folder) {
 FileFinder finder_for(const std::string& source) {
   if (fs::is_directory(source)) return folder_finder(source);
   const Path path(source);
-  const bool named_like_file = path.extension() == ".gguf" || path.extension() == ".m" || path.extension() == ".t" ||
-                               path.extension() == ".bin" || path.extension() == ".json";
-  if (fs::exists(path) || !is_hub_name(source) || named_like_file) return {};
+  // A mistyped path is not looked for on the hub.
+  const std::set<Path> extensions{".gguf", ".m", ".t", ".bin", ".json", ".safetensors"};
+  if (fs::exists(path) || !is_hub_name(source) || extensions.contains(path.extension())) return {};
   return [repository = std::make_shared<HubRepository>(source)](const std::string& name) {
     return repository->fetch(name);
   };

@@ -48,35 +48,41 @@ std::vector<std::string> shape_names() {
   return names;
 }
 
-Model make_random_model(std::string_view name) {
+ModelSpec spec_of_shape(std::string_view name) {
   const auto* shape =
       std::find_if(kShapes.begin(), kShapes.end(), [&](const auto& known) { return known.name == name; });
   if (shape == kShapes.end()) throw UsageError("there is no shape named '{}'", name);
-  Model model{{.width = shape->width,
-               .hidden = shape->hidden,
-               .layers = shape->layers,
-               .heads = shape->heads,
-               .kv_heads = shape->kv_heads,
-               .head_size = shape->width / shape->heads,
-               .vocabulary = shape->vocabulary,
-               .context = 131072,
-               .rope_frequencies = rope_frequencies(shape->width / shape->heads, 500000)}};
-  model.worth_caching = false;
-
-  const auto pool = std::make_shared<std::vector<BlockQ40>>(
-      random_blocks(std::max(shape->vocabulary, shape->hidden) * shape->width / kBlock, shape->width));
-  const auto ones = std::make_shared<std::vector<float>>(shape->width, 1.0F);
-  const auto name_of = [](TensorId id) { return std::to_string(id.index()); };
-  NamedTensors tensors;
-  for (size_t index = 0; index < model.spec.tensor_count(); ++index) {
-    const TensorId id = TensorId::from_index(index);
-    const Shape size = model.spec.shape(id.role);
-    const size_t start = derive_key(3, index) % (pool->size() - size.rows * size.columns / kBlock + 1);
-    tensors[name_of(id)] =
-        id.is_norm() ? StoredTensor{WeightType::F32, size, std::as_bytes(std::span(*ones)).data(), ones}
-                     : StoredTensor{WeightType::Q40, size, std::as_bytes(std::span(*pool).subspan(start)).data(), pool};
+  ModelSpec spec{.width = shape->width,
+                 .hidden = shape->hidden,
+                 .layers = shape->layers,
+                 .heads = shape->heads,
+                 .kv_heads = shape->kv_heads,
+                 .head_size = shape->width / shape->heads,
+                 .vocabulary = shape->vocabulary,
+                 .context = 131072,
+                 .rope_frequencies = rope_frequencies(shape->width / shape->heads, 500000)};
+  for (size_t index = 0; index < spec.tensor_count(); ++index) {
+    spec.tensor_types.push_back(TensorId::from_index(index).is_norm() ? WeightType::F32 : WeightType::Q40);
   }
-  model.adopt(std::move(tensors), name_of);
+  return spec;
+}
+
+Model make_random_model(std::string_view name) {
+  Model model{.spec = spec_of_shape(name), .worth_caching = false};
+  const ModelSpec& spec = model.spec;
+  const auto pool = std::make_shared<std::vector<BlockQ40>>(
+      random_blocks(std::max(spec.vocabulary, spec.hidden) * spec.width / kBlock, spec.width));
+  const auto ones = std::make_shared<std::vector<float>>(spec.width, 1.0F);
+
+  for (size_t index = 0; index < spec.tensor_count(); ++index) {
+    const TensorId id = TensorId::from_index(index);
+    const Shape size = spec.shape(id.role);
+    const size_t start = derive_key(3, index) % (pool->size() - size.rows * size.columns / kBlock + 1);
+    model.tensors.push_back(
+        id.is_norm()
+            ? StoredTensor{WeightType::F32, size, std::as_bytes(std::span(*ones)).data(), ones}
+            : StoredTensor{WeightType::Q40, size, std::as_bytes(std::span(*pool).subspan(start)).data(), pool});
+  }
   return model;
 }
 

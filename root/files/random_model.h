@@ -11,6 +11,9 @@ namespace dllama {
 
 std::vector<std::string> shape_names();
 
+/// Throws UsageError for an unknown name.
+ModelSpec spec_of_shape(std::string_view name);
+
 /// Takes little memory, since all its matrices are read from one pool of random blocks.
 Model make_random_model(std::string_view name);
 

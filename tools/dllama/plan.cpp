@@ -97,7 +97,7 @@ void print_as_json(const Outlook& outlook, size_t context) {
 }  // namespace
 
 void run_plan(const Options& options) {
-  const ModelSpec spec = load_model(options).spec;
+  const ModelSpec spec = load_spec(options);
   const size_t limit = context_limit(options, spec);
   const PlanRequest request{options.split, options.max_seq_len > 0 ? limit : std::min(limit, kDefaultContext),
                             options.exchange_type};

@@ -65,6 +65,13 @@ Model load_model(const Options& options) {
   return model;
 }
 
+ModelSpec load_spec(const Options& options) {
+  if (options.shape.empty()) return load_model(options).spec;
+  Model without_weights{spec_of_shape(options.shape)};
+  if (options.weight_type) without_weights.hold_matrices_as(*options.weight_type);
+  return without_weights.spec;
+}
+
 std::unique_ptr<Tokenizer> load_tokenizer(const Options& options, const ModelSpec* spec) {
   const std::string& source = options.tokenizer.empty() ? options.model : options.tokenizer;
   if (source.empty()) throw UsageError("--model or --tokenizer is required");

@@ -19,6 +19,7 @@ std::string read_prompt(const Options& options);
 
 /// --model or --shape.
 Model load_model(const Options& options);
+ModelSpec load_spec(const Options& options);
 
 /// --tokenizer, or else the model's own. With a spec, it is checked to fit.
 std::unique_ptr<Tokenizer> load_tokenizer(const Options& options, const ModelSpec* spec);

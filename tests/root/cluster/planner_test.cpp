@@ -1,5 +1,6 @@
 #include "root/cluster/cost_model.h"
 #include "root/cluster/shares.h"
+#include "root/files/random_model.h"
 #include "tests/support/test_cluster.h"
 
 namespace dllama {
@@ -29,7 +30,7 @@ class Planner : public testing::Test {
            static_cast<double>(weight_bytes(spec_, whole_model(spec_)));
   }
 
-  const ModelSpec spec_ = spec_of(4096, 14336, 32, 32, 8, 128256);
+  const ModelSpec spec_ = spec_of_shape("llama-8b");
 };
 
 TEST_F(Planner, FollowsRatiosOrMeasuredSpeed) {
@@ -74,6 +75,13 @@ TEST_F(Planner, SlowLinksGetLayersAndAdviceToDoWithout) {
   EXPECT_FALSE(plan({node("root", 1), far}).has_one_stage());
   const Survey mixed{node("root", 1), far, node("a", 1)};
   EXPECT_TRUE(holds(advise_fewer_nodes(spec_, {{}, 4096}, mixed, plan(mixed)).value_or(""), "faster without far:"));
+}
+
+TEST_F(Planner, SendsEarlyOnlyWhereThereIsWorkToHideOneHopBehind) {
+  EXPECT_TRUE(plan(Survey(2, node("n", 1))).sends_early);
+  EXPECT_FALSE(plan(Survey(16, node("n", 1)), "tensors").sends_early);
+  EXPECT_FALSE(
+      make_plan(spec_of_shape("smollm2-135m"), {parse_split("even"), 64}, Survey(2, node("n", 1))).sends_early);
 }
 
 /// make_plan validates that every row has exactly one owner.
