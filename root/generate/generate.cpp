@@ -18,8 +18,8 @@ class Generator {
     for (;;) {
       try {
         const Traffic traffic = advance(generation);
-        (generation.tokens.empty() ? generation.prompt : generation.steps.emplace_back()) = {seconds_since(start),
-                                                                                             traffic};
+        Cost& cost = generation.tokens.empty() ? generation.prompt : generation.steps.emplace_back();
+        cost = {seconds_since(start), traffic};
         return generation.tokens.push_back(tokens_.back());
       } catch (const LinkError& failure) {
         sequence_.reset();
