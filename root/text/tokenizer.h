@@ -21,6 +21,8 @@ class Tokenizer {
   Tokenizer(const Tokenizer&) = delete;
   Tokenizer& operator=(const Tokenizer&) = delete;
 
+  [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
+
   /// Ids from here on are padding in the model's matrices.
   [[nodiscard]] size_t size() const { return vocabulary_.tokens.size(); }
 
