@@ -2,9 +2,15 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 
 add_library(dllama_common STATIC
-  model/attention.cpp
-  model/cpu_device.cpp
-  model/kv_cache.cpp
+  model/cpu/attention.cpp
+  model/cpu/cpu_device.cpp
+  model/cpu/cpu_linear.cpp
+  model/cpu/cpu_logits.cpp
+  model/cpu/feed_forward.cpp
+  model/cpu/products.cpp
+  model/cpu/routing.cpp
+  model/footprint.cpp
+  model/local_node.cpp
   model/logits.cpp
   model/messages.cpp
   model/plan.cpp
@@ -15,6 +21,7 @@ add_library(dllama_common STATIC
   model/step.cpp
   net/address.cpp
   net/channel.cpp
+  net/discovery.cpp
   net/emulated_link.cpp
   net/exchange.cpp
   net/handshake.cpp
@@ -24,7 +31,7 @@ add_library(dllama_common STATIC
   net/tcp.cpp
   net/tls_link.cpp
   system/files.cpp
-  system/local_node.cpp
+  system/interrupt.cpp
   system/machine.cpp
   system/memory.cpp
   system/report.cpp

@@ -1,6 +1,6 @@
 find_package(xsimd REQUIRED)
 
-add_library(dllama_kernels STATIC stored_rows.cpp cpu/dispatch.cpp cpu/packing.cpp)
+add_library(dllama_kernels STATIC packing.cpp stored_rows.cpp cpu/dispatch.cpp)
 target_compile_options(dllama_kernels PRIVATE -O3)
 
 # Each instruction set is one file, built with its own flags and entered only on a CPU that has them.

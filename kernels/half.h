@@ -21,6 +21,8 @@ static inline float to_float(Half half) {
 
 static inline float to_float(BrainHalf half) { return std::bit_cast<float>(static_cast<uint32_t>(half) << 16U); }
 
+static inline float to_float(float value) { return value; }
+
 /// Rounds to nearest, ties to even.
 static inline Half to_half(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);

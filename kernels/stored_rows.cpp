@@ -3,27 +3,33 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include "kernels/stored_blocks.h"
 
 namespace dllama {
 namespace {
 
-constexpr size_t kHalfBlock = kBlock / 2;
+using stored::kHalfBlock;
 
-void decode(Half stored, float* value) { *value = to_float(stored); }
-void decode(BrainHalf stored, float* value) { *value = to_float(stored); }
-void decode(float stored, float* value) { *value = stored; }
+/// Weights 0 to 15 in the low nibbles and 16 to 31 in the high ones, offset by 8.
+struct BlockQ40 {
+  Half scale;
+  uint8_t nibbles[kHalfBlock];
+};
 
-void decode(const BlockQ40& block, float* values) {
-  const float scale = to_float(block.scale);
-  for (size_t i = 0; i < kHalfBlock; ++i) {
-    values[i] = scale * static_cast<float>((block.nibbles[i] & 15) - 8);
-    values[i + kHalfBlock] = scale * static_cast<float>((block.nibbles[i] >> 4) - 8);
+template <WeightType Type>
+void decode_block(const stored::Block& block, float* values) {
+  constexpr Coding kCoding = info(Type).coding;
+  for (size_t half = 0; half < 2; ++half) {
+    const auto first = static_cast<int8_t>(block.factor_bytes[half % kCoding.groups]);
+    const GroupScale group =
+        group_scale<kCoding>(to_float(block.scale), to_float(block.minimum), first, block.factor_bytes[1]);
+    for (size_t i = 0; i < kHalfBlock; ++i) {
+      const auto code = static_cast<int8_t>(block.codes[half][i]);
+      const int level =
+          kCoding.uses_table ? kLevelTable[code] : code - (kCoding.has_minimum ? 0 : kCoding.half_range());
+      values[half * kHalfBlock + i] = group.scale * static_cast<float>(level) - group.minimum;
+    }
   }
-}
-
-void decode(const BlockQ80& block, float* values) {
-  const float scale = to_float(block.scale);
-  for (size_t i = 0; i < kBlock; ++i) values[i] = scale * static_cast<float>(block.values[i]);
 }
 
 void encode(const float* value, Half& stored) { stored = to_half(*value); }
@@ -57,54 +63,50 @@ void encode(const float* values, BlockQ80& block) {
   }
 }
 
-/// Calls `visit` with one storage unit of the type and the number of values in it.
-template <class Visit>
-void with_unit(WeightType type, Visit visit) {
-  using One = std::integral_constant<size_t, 1>;
-  using Block = std::integral_constant<size_t, kBlock>;
-  switch (type) {
-    case WeightType::F32:
-      return visit(float{}, One{});
-    case WeightType::F16:
-      return visit(Half{}, One{});
-    case WeightType::BF16:
-      return visit(BrainHalf{}, One{});
-    case WeightType::Q40:
-      return visit(BlockQ40{}, Block{});
-    case WeightType::Q80:
-      return visit(BlockQ80{}, Block{});
+template <class Unit, size_t Columns>
+void encode_units(std::span<const float> values, std::byte* stored) {
+  for (size_t i = 0; i < values.size() / Columns; ++i) {
+    Unit unit;
+    encode(&values[i * Columns], unit);
+    std::memcpy(stored + i * sizeof unit, &unit, sizeof unit);
   }
 }
 
 }  // namespace
 
-void decode_row(WeightType type, const std::byte* stored, std::span<float> values) {
-  with_unit(type, [=](auto unit, auto width) {
-    for (size_t i = 0; i < values.size() / width; ++i) {
-      std::memcpy(&unit, stored + i * sizeof unit, sizeof unit);
-      decode(unit, &values[i * width]);
+void decode_row(WeightType type, const std::byte* stored, std::span<float> values, size_t first_column) {
+  with_type(type, [=](auto known) {
+    if constexpr (info(known).is_quantized()) {
+      const size_t first = first_column % info(known).unit_columns / kBlock;
+      for (size_t i = 0; i < values.size() / kBlock; ++i) {
+        decode_block<known>(stored::block_at<known>(stored, first + i), &values[i * kBlock]);
+      }
+    } else {
+      const auto* bytes = reinterpret_cast<const uint8_t*>(stored);
+      for (size_t i = 0; i < values.size(); ++i) {
+        values[i] = to_float(stored::read<StoredFloat<known>>(bytes + i * sizeof(StoredFloat<known>)));
+      }
     }
   });
 }
 
 void encode_row(WeightType type, std::span<const float> values, std::byte* stored) {
-  with_unit(type, [=](auto unit, auto width) {
-    for (size_t i = 0; i < values.size() / width; ++i) {
-      encode(&values[i * width], unit);
-      std::memcpy(stored + i * sizeof unit, &unit, sizeof unit);
-    }
+  with_type(type, [=](auto known) {
+    if constexpr (known == WeightType::Q40) encode_units<BlockQ40, kBlock>(values, stored);
+    if constexpr (known == WeightType::Q80) encode_units<BlockQ80, kBlock>(values, stored);
+    if constexpr (!info(known).is_quantized()) encode_units<StoredFloat<known>, 1>(values, stored);
   });
 }
 
-void convert_row(WeightType from, const std::byte* source, WeightType to, std::byte* target, size_t columns) {
+void convert_row(WeightType from, const std::byte* source, WeightType to, std::byte* target, Range columns) {
   if (from == to) {
-    std::memcpy(target, source, row_bytes(to, columns));
+    std::memcpy(target, source, stored_bytes(to, columns).size());
     return;
   }
-  std::array<float, 16 * kBlock> buffer;
-  for (size_t done = 0; done < columns; done += buffer.size()) {
-    const std::span values(buffer.data(), std::min(buffer.size(), columns - done));
-    decode_row(from, source + row_bytes(from, done), values);
+  std::array<float, 2 * kSuperblock> buffer;
+  for (size_t done = 0; done < columns.size(); done += buffer.size()) {
+    const std::span values(buffer.data(), std::min(buffer.size(), columns.size() - done));
+    decode_row(from, source + row_bytes(from, done), values, columns.begin);
     encode_row(to, values, target + row_bytes(to, done));
   }
 }

@@ -31,23 +31,8 @@ set_source_files_properties(support/reference_model.cpp PROPERTIES COMPILE_OPTIO
 add_executable(write_random_model support/write_random_model.cpp)
 target_link_libraries(write_random_model PRIVATE dllama_test_support)
 
-add_executable(dllama_tests
-  common/model/invariance_test.cpp
-  common/model/messages_test.cpp
-  common/net/exchange_test.cpp
-  common/net/link_test.cpp
-  common/system/system_test.cpp
-  end_to_end/cluster_test.cpp
-  end_to_end/command_line_test.cpp
-  end_to_end/failure_test.cpp
-  end_to_end/real_model_test.cpp
-  end_to_end/trust_test.cpp
-  root/cluster/planner_test.cpp
-  root/files/formats_test.cpp
-  root/files/hub_test.cpp
-  root/generate/sampler_test.cpp
-  root/text/tokenizer_test.cpp
-  worker/shard_cache_test.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cpp end_to_end/*.cpp root/*.cpp worker/*.cpp)
+add_executable(dllama_tests ${sources})
 target_link_libraries(dllama_tests PRIVATE dllama_test_support GTest::gtest_main OpenSSL::Crypto)
 add_dependencies(dllama_tests dllama)
 gtest_discover_tests(dllama_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)

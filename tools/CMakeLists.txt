@@ -1,20 +1,8 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(dllama
-  dllama/bench.cpp
-  dllama/bench_chart.cpp
-  dllama/flags.cpp
-  dllama/inference.cpp
-  dllama/info.cpp
-  dllama/main.cpp
-  dllama/perplexity.cpp
-  dllama/plan.cpp
-  dllama/setup.cpp
-  dllama/tokenize.cpp
-  dllama/trust.cpp
-  dllama/units.cpp
-  dllama/worker.cpp)
+file(GLOB sources CONFIGURE_DEPENDS dllama/*.cpp)
+add_executable(dllama ${sources})
 target_link_libraries(dllama PRIVATE dllama_root dllama_worker CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(dllama PRIVATE DLLAMA_VERSION="${PROJECT_VERSION}")
 set_target_properties(dllama PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

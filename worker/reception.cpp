@@ -2,6 +2,7 @@
 
 #include "common/model/plan.h"
 #include "common/net/mesh.h"
+#include "common/system/report.h"
 
 namespace dllama {
 namespace {
@@ -10,12 +11,24 @@ constexpr size_t kMostVisitors = 128;
 /// A root that has just left may not have been noticed yet, so the next one is kept waiting this long.
 constexpr auto kBusyGrace = std::chrono::seconds(1);
 
+std::unique_ptr<Beacon> make_beacon(const Address& address, const RootPolicy& policy) {
+  if (is_loopback(address.host)) return nullptr;
+  try {
+    return std::make_unique<Beacon>(address, policy.own_key,
+                                    [&policy](const std::string& key) { return policy.trusts(key); });
+  } catch (const Error& failure) {
+    notice("--workers auto will not find this worker: {}", failure.what());
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 Reception::Reception(const Address& address, std::vector<std::string> named_roots,
                      std::function<NodeInfo()> describe_node)
     : policy_{identity_.fingerprint(), std::move(named_roots)},
       listener_(address),
+      beacon_(make_beacon(listener_.address(), policy_)),
       describe_node_(std::move(describe_node)),
       thread_([this] { answer_calls(); }) {}
 
@@ -45,7 +58,8 @@ std::optional<Caller> Reception::next_peer(Clock::time_point deadline) {
 void Reception::answer_calls() {
   while (!stopping_) {
     Clock::time_point wake_time = Clock::now() + std::chrono::seconds(1);
-    std::vector<pollfd> requests{{listener_.descriptor(), POLLIN, 0}};
+    std::vector<pollfd> requests{{listener_.descriptor(), POLLIN, 0},
+                                 {beacon_ ? beacon_->descriptor() : -1, POLLIN, 0}};
     for (Visitor& visitor : visitors_) {
       if (visitor.greeted) {
         wake_time = Clock::now() + std::chrono::milliseconds(5);
@@ -56,6 +70,7 @@ void Reception::answer_calls() {
     sleep_on(requests, wake_time);
 
     if (requests[0].revents != 0) accept_visitor();
+    if (requests[1].revents != 0) beacon_->answer();
     visitors_.remove_if([this](Visitor& visitor) { return attend(visitor); });
   }
 }

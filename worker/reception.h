@@ -9,6 +9,7 @@
 #include <optional>
 #include <thread>
 
+#include "common/net/discovery.h"
 #include "common/net/handshake.h"
 #include "common/net/tcp.h"
 #include "worker/trusted_roots.h"
@@ -65,6 +66,8 @@ class Reception {
   Identity identity_;
   RootPolicy policy_;
   Listener listener_;
+  /// Null for a worker that only its own machine can reach.
+  std::unique_ptr<Beacon> beacon_;
   std::function<NodeInfo()> describe_node_;
   std::list<Visitor> visitors_;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/model/footprint.h"
 #include "common/model/messages.h"
 #include "common/model/rank.h"
 #include "common/model/speed.h"
@@ -27,13 +28,13 @@ class Session {
     if (own_rank == kRoot || own_rank >= plan.shards.size() || setup.peers_size() != setup.shards_size()) {
       throw Error("the plan has no place for this worker");
     }
-    const uint64_t needed = Rank::memory_needed(spec, plan.shards[own_rank], plan.kv_pages);
+    const uint64_t needed = memory_needed(spec, plan.shards[own_rank], plan.kv_pages);
     if (const uint64_t free = node_.info().free_memory; needed > free) {
       throw Error("its share needs {} and it has {} free", format_bytes(needed), format_bytes(free));
     }
     link_peers(setup);
     Rank rank(spec, plan, own_rank, mesh_, node_);
-    load(slices_of(spec, plan.shards[own_rank]), rank.weights());
+    load(slices_of(spec, plan.shards[own_rank]), rank);
     for (;;) {
       const Step step = step_from(receive_message<proto::Step>(mesh_, kRoot, FrameType::Step), spec, plan);
       send_message(mesh_, kRoot, FrameType::Reply, to_message(rank.run(step)));
@@ -91,14 +92,15 @@ class Session {
     }
   }
 
-  void load(const std::vector<Slice>& slices, ShardWeights& weights) {
+  void load(const std::vector<Slice>& slices, Rank& rank) {
     const auto offer = receive_message<proto::Offer>(mesh_, kRoot, FrameType::Offer);
     const std::vector<std::string> keys(offer.keys().begin(), offer.keys().end());
     const auto is_key = [](const std::string& key) { return key.size() == ShardCache::kKeyBytes; };
     if (!keys.empty() && (keys.size() != slices.size() || !std::all_of(keys.begin(), keys.end(), is_key))) {
       throw LinkError("{} sent keys that do not fit the shard", mesh_.name(kRoot));
     }
-    const std::vector<size_t> missing = cache_.load(slices, keys, weights, node_.pool());
+    const auto store = [&](const Slice& piece, const StoredRows& rows) { rank.load(piece, rows); };
+    const std::vector<size_t> missing = cache_.load(slices, keys, store, node_.pool());
     proto::Wanted wanted;
     uint64_t entry_bytes = 0;
     for (const size_t index : missing) {
@@ -108,18 +110,18 @@ class Session {
     send_message(mesh_, kRoot, FrameType::Wanted, wanted);
     if (!keys.empty()) cache_.make_room(entry_bytes, keys);
     for (const size_t index : missing) {
-      receive_slice(slices[index], weights,
+      receive_slice(slices[index], rank,
                     keys.empty() ? ShardCache::Writer() : cache_.write(slices[index], keys[index]));
     }
     mesh_.send(kRoot, FrameType::Ready, {});
     notice("Ready: {} of {} slices came from the cache", slices.size() - missing.size(), slices.size());
   }
 
-  void receive_slice(const Slice& slice, ShardWeights& weights, ShardCache::Writer writer) {
+  void receive_slice(const Slice& slice, Rank& rank, ShardCache::Writer writer) {
     for (const Slice& piece : slice.pieces()) {
       const std::span<const std::byte> bytes = mesh_.receive(kRoot, FrameType::Weights);
       if (bytes.size() != piece.bytes()) throw LinkError("{} sent weights of the wrong size", mesh_.name(kRoot));
-      weights.load(piece, {bytes.data(), piece.row_size(), piece.rows.size()});
+      rank.load(piece, {bytes.data(), piece.row_size(), piece.rows.size()});
       writer.add(bytes);
     }
   }

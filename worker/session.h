@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/system/local_node.h"
+#include "common/model/local_node.h"
 #include "worker/reception.h"
 #include "worker/shard_cache.h"
 

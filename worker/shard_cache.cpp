@@ -33,11 +33,11 @@ uint64_t ShardCache::entry_bytes(const Slice& slice) {
 Path ShardCache::path_of(const std::string& key) const { return folder_ / to_hex(std::as_bytes(std::span(key))); }
 
 std::vector<size_t> ShardCache::load(const std::vector<Slice>& slices, const std::vector<std::string>& keys,
-                                     ShardWeights& weights, ThreadPool& pool) const {
+                                     Store store, ThreadPool& pool) const {
   std::vector<uint8_t> loaded(slices.size());
   std::vector<std::vector<char>> buffers(pool.size());
   pool.run(keys.size(), [&](size_t index, size_t thread) {
-    loaded[index] = load_entry(slices[index], keys[index], weights, buffers[thread]) ? 1 : 0;
+    loaded[index] = load_entry(slices[index], keys[index], store, buffers[thread]) ? 1 : 0;
   });
   std::vector<size_t> missing;
   for (size_t index = 0; index < slices.size(); ++index) {
@@ -46,8 +46,7 @@ std::vector<size_t> ShardCache::load(const std::vector<Slice>& slices, const std
   return missing;
 }
 
-bool ShardCache::load_entry(const Slice& slice, const std::string& key, ShardWeights& weights,
-                            std::vector<char>& buffer) const {
+bool ShardCache::load_entry(const Slice& slice, const std::string& key, Store store, std::vector<char>& buffer) const {
   const Path path = path_of(key);
   std::ifstream file(path, std::ios::binary);
   std::error_code ignored;
@@ -62,7 +61,7 @@ bool ShardCache::load_entry(const Slice& slice, const std::string& key, ShardWei
       fs::remove(path, ignored);
       return false;
     }
-    weights.load(piece, {bytes.data(), piece.row_size(), piece.rows.size()});
+    store(piece, {bytes.data(), piece.row_size(), piece.rows.size()});
   }
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
   return true;

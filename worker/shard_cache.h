@@ -4,9 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "common/model/shard_weights.h"
+#include "common/model/plan.h"
 #include "common/system/files.h"
 #include "common/system/thread_pool.h"
+#include "kernels/stored_rows.h"
 
 namespace dllama {
 
@@ -17,6 +18,9 @@ namespace dllama {
 class ShardCache {
  public:
   static constexpr size_t kKeyBytes = 16;
+
+  /// Takes a piece, on any thread.
+  using Store = FunctionRef<void(const Slice& piece, const StoredRows& rows)>;
 
   /// Stores one slice as its pieces arrive. The entry appears only once it is whole.
   class Writer {
@@ -37,8 +41,8 @@ class ShardCache {
   [[nodiscard]] bool is_enabled() const { return capacity_ > 0; }
 
   /// Loads every slice whose entry is whole and sound, and returns the indices of the others.
-  std::vector<size_t> load(const std::vector<Slice>& slices, const std::vector<std::string>& keys,
-                           ShardWeights& weights, ThreadPool& pool) const;
+  std::vector<size_t> load(const std::vector<Slice>& slices, const std::vector<std::string>& keys, Store store,
+                           ThreadPool& pool) const;
 
   /// Drops the entries that were used longest ago, but none of `kept_keys`, until `bytes` more fit or none is left.
   void make_room(uint64_t bytes, const std::vector<std::string>& kept_keys);
@@ -50,7 +54,7 @@ class ShardCache {
 
  private:
   [[nodiscard]] Path path_of(const std::string& key) const;
-  bool load_entry(const Slice& slice, const std::string& key, ShardWeights& weights, std::vector<char>& buffer) const;
+  bool load_entry(const Slice& slice, const std::string& key, Store store, std::vector<char>& buffer) const;
 
   Path folder_;
   uint64_t capacity_;

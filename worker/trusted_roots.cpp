@@ -22,12 +22,17 @@ bool has_pairing() {
 
 }  // namespace
 
+bool RootPolicy::trusts(const std::string& fingerprint) const {
+  std::error_code unreadable;
+  if (fingerprint == own_key) return true;
+  if (named_keys.empty()) return fs::exists(folder() / fingerprint, unreadable);
+  return std::find(named_keys.begin(), named_keys.end(), fingerprint) != named_keys.end();
+}
+
 void RootPolicy::admit(const std::string& fingerprint, const std::string& numeric_host) const {
-  if (fingerprint == own_key || std::find(named_keys.begin(), named_keys.end(), fingerprint) != named_keys.end())
-    return;
+  if (trusts(fingerprint)) return;
   if (!named_keys.empty())
     throw Error("it serves only the roots that it was given; start it with: --trust {}", fingerprint);
-  if (fs::exists(folder() / fingerprint)) return;
   if (has_pairing()) throw Error("it is paired with another root; on that worker, run: dllama trust {}", fingerprint);
   if (!is_on_local_network(numeric_host)) {
     throw Error("it pairs only on its local network; on that worker, run: dllama trust {}", fingerprint);

@@ -12,6 +12,7 @@ struct RootPolicy {
   /// If there are any, only these are served and nobody is paired.
   std::vector<std::string> named_keys;
 
+  [[nodiscard]] bool trusts(const std::string& fingerprint) const;
   /// Throws Error, with the command that mends it, unless that root may be served. A worker that has no pairing yet
   /// pairs with it, if it calls from the local network.
   void admit(const std::string& fingerprint, const std::string& numeric_host) const;

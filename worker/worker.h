@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "common/model/local_node.h"
 #include "common/net/address.h"
-#include "common/system/local_node.h"
 
 namespace dllama {
 

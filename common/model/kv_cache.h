@@ -1,30 +1,30 @@
 #pragma once
 
 #include "common/model/plan.h"
-#include "common/system/memory.h"
 
 namespace dllama {
 
-/// F16 keys and values for a shard's heads, in pages that the root hands out to sequences. Memory is taken as pages
-/// are first written.
-class KvCache {
+/// Where a shard's F16 keys and values lie, in pages that the root hands out to sequences. A head has its keys and then
+/// its values for kPagePositions positions.
+class KvLayout {
  public:
-  KvCache(const ModelSpec& spec, const Shard& shard, size_t pages);
+  KvLayout(const ModelSpec& spec, const Shard& shard)
+      : layers_(shard.layers), kv_heads_(shard.kv_heads(spec)), head_values_(2 * kPagePositions * spec.head_size) {}
 
-  static uint64_t bytes(const ModelSpec& spec, const Shard& shard, size_t pages);
+  /// An odd count of heads, so that one head's pages do not all compete for the same cache sets.
+  [[nodiscard]] size_t page_values() const { return (layers_.size() * kv_heads_.size() | 1U) * head_values_; }
+  [[nodiscard]] uint64_t bytes(size_t pages) const { return pages * page_values() * sizeof(Half); }
 
   /// `layer` and `kv_head` count over the whole model.
-  [[nodiscard]] Half* head_page(size_t page, size_t layer, size_t kv_head) const {
-    const size_t head = (layer - layers_.begin) * kv_heads_.size() + kv_head - kv_heads_.begin;
-    return &memory_[page * page_values_ + head * head_values_];
+  [[nodiscard]] size_t offset(size_t page, size_t layer, size_t kv_head) const {
+    return page * page_values() +
+           ((layer - layers_.begin) * kv_heads_.size() + kv_head - kv_heads_.begin) * head_values_;
   }
 
  private:
   Range layers_;
   Range kv_heads_;
   size_t head_values_;
-  size_t page_values_;
-  Buffer<Half> memory_;
 };
 
 }  // namespace dllama

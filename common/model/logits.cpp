@@ -29,55 +29,86 @@ void LogitSummary::merge(const LogitSummary& other, const LogitQuery& query) {
 
 double gumbel_noise(uint64_t key) { return -std::log(-std::log1p(-to_unit_interval(key))); }
 
-LogitSummary LogitScanner::scan(std::span<float> logits, Token first_token, const LogitQuery& query) {
+LogitSummary LogitScanner::scan(const LogitQuery& query) {
   LogitSummary summary;
-  if (query.token_limit <= first_token || logits.empty()) return summary;
-  const size_t count = std::min(logits.size(), query.token_limit - first_token);
-  logits = logits.first(round_up(count, kBlock));
-  std::fill(logits.begin() + static_cast<ptrdiff_t>(count), logits.end(), kNoLogit);
-
-  block_maxima_.resize(logits.size() / kBlock);
-  kernels_.block_maxima(logits.data(), logits.size(), block_maxima_.data());
-  for (const float maximum : block_maxima_) {
-    if (!std::isfinite(maximum)) throw Error("the model's logits are not finite; its weights may be damaged");
+  if (query.token_limit <= tokens_.begin) return summary;
+  const size_t count = std::min(tokens_.end, query.token_limit) - tokens_.begin;
+  edit_and_find_maxima(query, count);
+  for (const float maximum : maxima_) {
+    if (!(maximum < INFINITY)) throw Error("the model's logits are not finite; its weights may be damaged");
     summary.maximum = std::max(summary.maximum, maximum);
   }
-  summary.top = best_tokens(logits.first(count), first_token, query.top_count);
-  if (query.watched_token - first_token < count) summary.watched_logit = logits[query.watched_token - first_token];
-  if (query.temperature > 0) draw(logits, first_token, query, summary);
+  if (summary.maximum == kNoLogit) return summary;
+
+  choose_best_blocks(query.top_count);
+  const size_t best_blocks = blocks_.size();
+  const size_t watched = query.watched_token - tokens_.begin;
+  blocks_.push_back(query.temperature > 0 ? draw_block(query, summary) : 0);
+  blocks_.push_back(watched < count ? watched / kBlock : 0);
+  logits_.resize(blocks_.size() * kBlock);
+  table_.fetch(query.row, blocks_, logits_.data());
+
+  summary.top = best_tokens(best_blocks, query.top_count);
+  if (summary.drawn_score > kNoLogit) summary.drawn = draw_token(best_blocks, query);
+  if (watched < count) summary.watched_logit = logits_[(best_blocks + 1) * kBlock + watched % kBlock];
   return summary;
 }
 
-std::vector<Candidate> LogitScanner::best_tokens(std::span<const float> logits, Token first_token, size_t count) const {
-  std::vector<Candidate> heap;  // the worst on top
-  for (size_t block = 0; block < block_maxima_.size() && count > 0; ++block) {
-    if (heap.size() == count && block_maxima_[block] <= heap.front().logit) continue;
-    for (size_t i = block * kBlock; i < std::min((block + 1) * kBlock, logits.size()); ++i) {
-      if (std::isnan(logits[i]) || (heap.size() == count && logits[i] <= heap.front().logit)) continue;
-      heap.push_back({static_cast<Token>(first_token + i), logits[i]});
-      std::push_heap(heap.begin(), heap.end(), is_better);
-      if (heap.size() <= count) continue;
-      std::pop_heap(heap.begin(), heap.end(), is_better);
-      heap.pop_back();
-    }
+void LogitScanner::edit_and_find_maxima(const LogitQuery& query, size_t count) {
+  biases_.clear();
+  for (const LogitBias& bias : query.biases) {
+    if (bias.token - tokens_.begin < count)
+      biases_.push_back({static_cast<Token>(bias.token - tokens_.begin), bias.value});
   }
-  std::sort_heap(heap.begin(), heap.end(), is_better);
-  return heap;
+  maxima_.resize(ceil_div(count, kBlock));
+  std::span<const uint32_t> allowed = query.allowed;
+  if (!allowed.empty()) allowed = allowed.subspan(tokens_.begin / kBlock, maxima_.size());
+  table_.edit_and_find_maxima(query.row, {count, biases_, allowed}, maxima_);
 }
 
-/// Draws a block by its mass, then a token within it. Noise is keyed by the place in the whole vocabulary, so the
-/// result does not depend on where that is cut.
-void LogitScanner::draw(std::span<const float> logits, Token first_token, const LogitQuery& query,
-                        LogitSummary& summary) {
-  block_masses_.resize(block_maxima_.size());
-  kernels_.block_masses(logits.data(), logits.size(), summary.maximum, 1.0F / query.temperature, query.floor,
-                        block_masses_.data());
-  const uint64_t block_keys = derive_key(query.random_key, 0);
-  size_t best_block = 0;
+/// The best tokens lie in as many of the blocks with the best maxima. Leaves those as a heap with the worst on top.
+void LogitScanner::choose_best_blocks(size_t count) {
+  const auto better = [this](uint32_t a, uint32_t b) { return is_better({a, maxima_[a]}, {b, maxima_[b]}); };
+  blocks_.clear();
+  float bar = kNoLogit;
+  for (uint32_t block = 0; block < maxima_.size() && count > 0; ++block) {
+    if (maxima_[block] <= bar) continue;
+    if (blocks_.size() == count) {
+      std::pop_heap(blocks_.begin(), blocks_.end(), better);
+      blocks_.pop_back();
+    }
+    blocks_.push_back(block);
+    std::push_heap(blocks_.begin(), blocks_.end(), better);
+    if (blocks_.size() == count) bar = maxima_[blocks_[0]];
+  }
+}
+
+Candidate LogitScanner::fetched(size_t index) const {
+  return {static_cast<Token>(tokens_.begin + blocks_[index / kBlock] * kBlock + index % kBlock), logits_[index]};
+}
+
+std::vector<Candidate> LogitScanner::best_tokens(size_t blocks, size_t count) const {
+  const float bar = blocks == count && count > 0 ? maxima_[blocks_[0]] : std::numeric_limits<float>::lowest();
+  std::vector<Candidate> best;
+  for (size_t index = 0; index < blocks * kBlock; ++index) {
+    if (logits_[index] >= bar) best.push_back(fetched(index));
+  }
+  std::sort(best.begin(), best.end(), is_better);
+  best.resize(std::min(best.size(), count));
+  return best;
+}
+
+/// A block is drawn by its mass, and then a token within it. Noise is keyed by the place in the whole vocabulary, so
+/// the result does not depend on where that is cut.
+uint32_t LogitScanner::draw_block(const LogitQuery& query, LogitSummary& summary) {
+  masses_.resize(maxima_.size());
+  table_.find_masses(query.row, summary.maximum, 1.0F / query.temperature, query.floor, masses_);
+  const uint64_t keys = derive_key(query.random_key, 0);
+  uint32_t best_block = 0;
   double best_score = 0;  // mass times exp(noise)
-  for (size_t block = 0; block < block_masses_.size(); ++block) {
-    const double mass = block_masses_[block];
-    const uint64_t key = derive_key(block_keys, first_token / kBlock + block);
+  for (uint32_t block = 0; block < masses_.size(); ++block) {
+    const double mass = masses_[block];
+    const uint64_t key = derive_key(keys, tokens_.begin / kBlock + block);
     summary.mass += mass;
     // exp(noise) is below 1 / uniform, which rules out nearly every block without a logarithm.
     if (mass <= best_score * to_unit_interval(key)) continue;
@@ -86,18 +117,23 @@ void LogitScanner::draw(std::span<const float> logits, Token first_token, const 
       best_block = block;
     }
   }
-  if (best_score == 0) return;
-  summary.drawn_score = std::log(best_score) + double{summary.maximum} / query.temperature;
+  if (best_score > 0) summary.drawn_score = std::log(best_score) + double{summary.maximum} / query.temperature;
+  return best_block;
+}
 
-  const uint64_t token_keys = derive_key(query.random_key, 1);
-  best_score = kNoLogit;
-  for (size_t i = best_block * kBlock; i < (best_block + 1) * kBlock; ++i) {
-    const double score = double{logits[i]} / query.temperature + gumbel_noise(derive_key(token_keys, first_token + i));
-    if (logits[i] > query.floor && score > best_score) {
+Candidate LogitScanner::draw_token(size_t place, const LogitQuery& query) const {
+  const uint64_t keys = derive_key(query.random_key, 1);
+  Candidate best;
+  double best_score = kNoLogit;
+  for (size_t index = place * kBlock; index < (place + 1) * kBlock; ++index) {
+    const Candidate candidate = fetched(index);
+    const double score = double{candidate.logit} / query.temperature + gumbel_noise(derive_key(keys, candidate.token));
+    if (candidate.logit > query.floor && score > best_score) {
       best_score = score;
-      summary.drawn = {static_cast<Token>(first_token + i), logits[i]};
+      best = candidate;
     }
   }
+  return best;
 }
 
 }  // namespace dllama

@@ -23,6 +23,11 @@ inline bool is_better(const Candidate& a, const Candidate& b) {
   return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
 }
 
+struct LogitBias {
+  Token token;
+  float value;
+};
+
 struct LogitQuery {
   /// Counts the scored rows of the latest step.
   size_t row = 0;
@@ -35,6 +40,10 @@ struct LogitQuery {
   size_t token_limit = 0;
   Token watched_token = 0;
   uint64_t random_key = 0;
+  /// These two change the row for good, so only the first query about it has them. No token is biased twice.
+  std::vector<LogitBias> biases;
+  /// Unless empty, a bit for each token up to the limit.
+  std::vector<uint32_t> allowed;
 };
 
 struct LogitSummary {
@@ -55,23 +64,51 @@ struct LogitSummary {
 /// Gumbel noise: of several choices, that with the largest log-mass plus noise is a fair draw.
 double gumbel_noise(uint64_t key);
 
+/// Tokens count from the start of a slice.
+struct LogitEdits {
+  /// The rest of the last block is padding.
+  size_t count;
+  std::span<const LogitBias> biases;
+  /// Unless empty, a word for each block.
+  std::span<const uint32_t> allowed;
+};
+
+/// A slice's logits for some rows, wherever they lie. They are read in blocks of kBlock tokens, mostly as summaries.
+class LogitTable {
+ public:
+  virtual ~LogitTable() = default;
+
+  /// Padding and tokens that are not allowed become kNoLogit.
+  virtual void edit_and_find_maxima(size_t row, const LogitEdits& edits, std::span<float> maxima) = 0;
+  /// For each block, the sum of exp((logit - maximum) * factor) over the logits above `floor`.
+  virtual void find_masses(size_t row, float maximum, float factor, float floor, std::span<float> masses) = 0;
+  virtual void fetch(size_t row, std::span<const uint32_t> blocks, float* logits) = 0;
+};
+
 /// Answers queries about one slice of the vocabulary.
 class LogitScanner {
  public:
-  explicit LogitScanner(const KernelSet& kernels) : kernels_(kernels) {}
+  LogitScanner(LogitTable& table, Range tokens) : table_(table), tokens_(tokens) {}
 
-  /// `logits` is padded to whole blocks, and its entries past the query's token limit are overwritten.
-  /// Throws Error if a logit is not finite.
-  LogitSummary scan(std::span<float> logits, Token first_token, const LogitQuery& query);
+  /// Throws Error if a logit is not a number.
+  LogitSummary scan(const LogitQuery& query);
 
  private:
-  [[nodiscard]] std::vector<Candidate> best_tokens(std::span<const float> logits, Token first_token,
-                                                   size_t count) const;
-  void draw(std::span<const float> logits, Token first_token, const LogitQuery& query, LogitSummary& summary);
+  void edit_and_find_maxima(const LogitQuery& query, size_t count);
+  void choose_best_blocks(size_t count);
+  uint32_t draw_block(const LogitQuery& query, LogitSummary& summary);
+  [[nodiscard]] Candidate fetched(size_t index) const;
+  [[nodiscard]] std::vector<Candidate> best_tokens(size_t blocks, size_t count) const;
+  [[nodiscard]] Candidate draw_token(size_t place, const LogitQuery& query) const;
 
-  const KernelSet& kernels_;
-  std::vector<float> block_maxima_;
-  std::vector<float> block_masses_;
+  LogitTable& table_;
+  Range tokens_;
+  std::vector<LogitBias> biases_;
+  std::vector<float> maxima_;
+  std::vector<float> masses_;
+  /// The blocks of interest, and their logits.
+  std::vector<uint32_t> blocks_;
+  std::vector<float> logits_;
 };
 
 }  // namespace dllama

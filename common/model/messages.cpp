@@ -53,6 +53,17 @@ proto::Setup to_message(const ModelSpec& spec, const Plan& plan) {
   message.set_norm_epsilon(spec.norm_epsilon);
   message.set_rope_layout(static_cast<uint32_t>(spec.rope_layout));
   message.mutable_rope_frequencies()->Add(spec.rope_frequencies.begin(), spec.rope_frequencies.end());
+  message.set_roles(spec.roles.to_ullong());
+  message.set_rope_magnitude(spec.rope_magnitude);
+  message.set_window(spec.window);
+  for (const bool windowed : spec.windowed_layers) message.add_windowed_layers(windowed);
+  message.mutable_windowed_rope_frequencies()->Add(spec.windowed_rope_frequencies.begin(),
+                                                   spec.windowed_rope_frequencies.end());
+  message.set_experts(spec.experts);
+  message.set_active_experts(spec.active_experts);
+  message.set_activation(static_cast<uint32_t>(spec.activation));
+  message.set_embedding_scale(spec.embedding_scale);
+  message.set_score_divisor(spec.score_divisor);
   for (const WeightType type : spec.tensor_types) message.add_tensor_types(static_cast<uint32_t>(type));
   for (const Shard& shard : plan.shards) {
     proto::Shard& entry = *setup.add_shards();
@@ -60,6 +71,7 @@ proto::Setup to_message(const ModelSpec& spec, const Plan& plan) {
     write(shard.heads, entry.mutable_heads());
     write(shard.hidden, entry.mutable_hidden());
     write(shard.vocabulary, entry.mutable_vocabulary());
+    entry.set_gpu_layers(shard.gpu_layers);
   }
   setup.set_kv_pages(plan.kv_pages);
   setup.set_exchange_type(static_cast<uint32_t>(plan.exchange_type));
@@ -79,7 +91,18 @@ ModelSpec spec_from(const proto::Setup& setup) {
                  .context = message.context(),
                  .norm_epsilon = message.norm_epsilon(),
                  .rope_layout = read_enum<RopeLayout>(message.rope_layout(), 2, "RoPE layout"),
-                 .rope_frequencies = {message.rope_frequencies().begin(), message.rope_frequencies().end()}};
+                 .rope_frequencies = {message.rope_frequencies().begin(), message.rope_frequencies().end()},
+                 .rope_magnitude = message.rope_magnitude(),
+                 .window = message.window(),
+                 .windowed_layers = {message.windowed_layers().begin(), message.windowed_layers().end()},
+                 .windowed_rope_frequencies = {message.windowed_rope_frequencies().begin(),
+                                               message.windowed_rope_frequencies().end()},
+                 .experts = message.experts(),
+                 .active_experts = message.active_experts(),
+                 .activation = read_enum<Activation>(message.activation(), 3, "activation"),
+                 .embedding_scale = message.embedding_scale(),
+                 .score_divisor = message.score_divisor(),
+                 .roles = message.roles()};
   for (const uint32_t type : message.tensor_types()) {
     spec.tensor_types.push_back(read_enum<WeightType>(type, kWeightTypes.size(), "weight type"));
   }
@@ -92,7 +115,8 @@ Plan plan_from(const proto::Setup& setup, const ModelSpec& spec) {
             .exchange_type = read_enum<ExchangeType>(setup.exchange_type(), 2, "buffer type"),
             .sends_early = setup.sends_early()};
   for (const proto::Shard& shard : setup.shards()) {
-    plan.shards.push_back({read(shard.layers()), read(shard.heads()), read(shard.hidden()), read(shard.vocabulary())});
+    plan.shards.push_back({read(shard.layers()), read(shard.heads()), read(shard.hidden()), read(shard.vocabulary()),
+                           shard.gpu_layers()});
   }
   plan.validate(spec);
   return plan;
@@ -116,7 +140,18 @@ proto::Step to_message(const Step& step) {
     entry.set_token_limit(query.token_limit);
     entry.set_watched_token(query.watched_token);
     entry.set_random_key(query.random_key);
+    for (const LogitBias& bias : query.biases) {
+      entry.add_biased_tokens(bias.token);
+      entry.add_biases(bias.value);
+    }
+    entry.mutable_allowed()->Add(query.allowed.begin(), query.allowed.end());
   }
+  for (const PageCopy& copy : step.page_copies) {
+    proto::PageCopy& entry = *message.add_page_copies();
+    entry.set_from(copy.from);
+    entry.set_to(copy.to);
+  }
+  message.set_has_float_rows(step.has_float_rows);
   return message;
 }
 
@@ -127,9 +162,21 @@ Step step_from(const proto::Step& message, const ModelSpec& spec, const Plan& pl
         {entry.position(), entry.rows(), entry.scored_rows(), {entry.pages().begin(), entry.pages().end()}});
   }
   for (const proto::LogitQuery& entry : message.queries()) {
-    step.queries.push_back({entry.row(), entry.temperature(), entry.floor(), entry.top_count(), entry.token_limit(),
-                            entry.watched_token(), entry.random_key()});
+    step.queries.push_back({entry.row(),
+                            entry.temperature(),
+                            entry.floor(),
+                            entry.top_count(),
+                            entry.token_limit(),
+                            entry.watched_token(),
+                            entry.random_key(),
+                            {},
+                            {entry.allowed().begin(), entry.allowed().end()}});
+    for (int i = 0; i < std::min(entry.biased_tokens_size(), entry.biases_size()); ++i) {
+      step.queries.back().biases.push_back({entry.biased_tokens(i), entry.biases(i)});
+    }
   }
+  for (const proto::PageCopy& entry : message.page_copies()) step.page_copies.push_back({entry.from(), entry.to()});
+  step.has_float_rows = message.has_float_rows();
   step.validate(spec, plan);
   return step;
 }

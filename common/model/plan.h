@@ -5,7 +5,7 @@
 
 #include "common/model/spec.h"
 #include "common/net/partial_sums.h"
-#include "common/system/range.h"
+#include "kernels/range.h"
 
 namespace dllama {
 
@@ -16,12 +16,17 @@ struct Shard {
   Range layers;
   /// Query heads. Ranks that share a group of them each hold its KV head.
   Range heads;
-  /// Feed-forward rows, cut at multiples of kBlock.
+  /// Feed-forward rows of every expert, cut at multiples of kBlock.
   Range hidden;
   /// Rows of the output matrix, cut at multiples of kBlock. Only the last stage has any.
   Range vocabulary;
+  /// How many of its last layers are on the node's GPU. If any are, so is its part of the output matrix.
+  size_t gpu_layers = 0;
 
   [[nodiscard]] Range kv_heads(const ModelSpec& spec) const;
+  /// The parts on either device. One may have no layers.
+  [[nodiscard]] Shard on_cpu() const;
+  [[nodiscard]] Shard on_gpu() const;
   bool operator==(const Shard&) const = default;
 };
 
@@ -41,6 +46,9 @@ struct Plan {
   void validate(const ModelSpec& spec) const;
 };
 
+/// False for models that need a whole row of the residual before they can do anything with it.
+bool can_start_early(const ModelSpec& spec);
+
 /// How many of the residual's columns are sent early to the half-layer that starts with `norm`.
 ///
 /// They cross the network while the sender computes the late columns, and the late ones cross while the receiver
@@ -56,14 +64,21 @@ struct Slice {
   Range rows;
   Range columns;
 
-  [[nodiscard]] size_t row_size() const { return row_bytes(type, columns.size()); }
-  [[nodiscard]] size_t bytes() const { return rows.size() * row_size(); }
+  /// Matrices of a stack, from `id.expert` on.
+  size_t experts = 1;
+
+  /// As stored and sent. A superblock that is cut goes whole to both sides.
+  [[nodiscard]] size_t row_size() const { return stored_bytes(type, columns).size(); }
+  [[nodiscard]] size_t bytes() const { return experts * rows.size() * row_size(); }
+  /// In a device's memory.
+  [[nodiscard]] size_t packed_bytes() const;
   /// The slice cut into runs of whole panels, of a size that is good to send and to repack at once.
   [[nodiscard]] std::vector<Slice> pieces() const;
 };
 
 /// All that a shard holds, in a fixed order and without empty slices.
 std::vector<Slice> slices_of(const ModelSpec& spec, const Shard& shard);
+/// In a device's memory.
 uint64_t weight_bytes(const ModelSpec& spec, const Shard& shard);
 
 }  // namespace dllama

@@ -3,9 +3,19 @@
 #include <xxhash.h>
 
 #include <cmath>
-#include <cstring>
 
 namespace dllama {
+namespace {
+
+void write_turns(size_t position, const std::vector<float>& frequencies, double magnitude, float* turns) {
+  for (size_t pair = 0; pair < frequencies.size(); ++pair) {
+    const double angle = static_cast<double>(position) * frequencies[pair];
+    turns[pair] = static_cast<float>(magnitude * std::cos(angle));
+    turns[frequencies.size() + pair] = static_cast<float>(magnitude * std::sin(angle));
+  }
+}
+
+}  // namespace
 
 Rank::Rank(ModelSpec spec, Plan plan, size_t rank, Mesh& mesh, LocalNode& node)
     : spec_(std::move(spec)),
@@ -14,104 +24,137 @@ Rank::Rank(ModelSpec spec, Plan plan, size_t rank, Mesh& mesh, LocalNode& node)
       stage_(plan_.stage_of(rank)),
       mesh_(mesh),
       pool_(node.pool()),
-      device_(spec_, plan_, rank, node.kernels(), node.pool()),
-      exchange_(mesh, stage_, rank, plan_.exchange_type, node.kernels(), kMostStepRows * spec_.width),
-      early_exchange_(mesh, stage_, rank, plan_.exchange_type, node.kernels(), spec_.width),
-      scanner_(node.kernels()),
-      residual_(kMostStepRows * spec_.width),
-      turns_(kMostStepRows * spec_.head_size) {}
+      stretches_([&] {
+        std::vector<Stretch> stretches;
+        for (const Shard& part : {shard().on_cpu(), shard().on_gpu()}) {
+          if (!part.layers.empty()) stretches.push_back({part.layers, node.make_device(spec_, part, plan_)});
+        }
+        return stretches;
+      }()),
+      scanner_(stretches_.back().device->logits(), shard().vocabulary),
+      early_{{mesh, stage_, rank, plan_.exchange_type, node.kernels(), spec_.width}},
+      late_{{mesh, stage_, rank, plan_.exchange_type, node.kernels(),
+             stage_.size() > 1 ? most_rows(spec_) * spec_.width : 0}},
+      residual_(most_rows(spec_) * spec_.width),
+      turns_(most_rows(spec_) * 2 * spec_.head_size) {}
 
-uint64_t Rank::memory_needed(const ModelSpec& spec, const Shard& shard, size_t kv_pages) {
-  constexpr uint64_t kProgramBytes = 32 << 20;
-  const size_t floats_per_row = 8 * spec.width + 4 * shard.heads.size() * spec.head_size + shard.hidden.size();
-  return weight_bytes(spec, shard) + KvCache::bytes(spec, shard, kv_pages) +
-         (kMostStepRows * floats_per_row + kMostScoredRows * shard.vocabulary.size()) * sizeof(float) + kProgramBytes;
+void Rank::load(const Slice& piece, const StoredRows& rows) {
+  const bool in_first = piece.id.role >= Role::AttentionNorm && stretches_.front().layers.contains(piece.id.layer);
+  (in_first ? stretches_.front() : stretches_.back()).device->load(piece, rows);
 }
 
 Reply Rank::run(const Step& step, std::span<const std::byte> embeddings) {
   const Clock::time_point start = Clock::now();
   const Traffic traffic_before = mesh_.traffic();
   Reply reply;
+  for (const PageCopy& copy : step.page_copies) {
+    for (const Stretch& stretch : stretches_) stretch.device->copy_page(copy);
+  }
   if (!step.segments.empty()) {
+    cut_halves(step);
     take_input(step, embeddings);
-    cut_batches(step);
-    run_layers();
-    if (stage_.size() > 1) reply.residual_hash = XXH3_64bits(residual_.data(), residual_of(step).size_bytes());
-    if (stage_.end == plan_.shards.size()) {
-      score(step);
-    } else if (rank_ == stage_.begin) {
-      send_rows(std::as_bytes(residual_of(step)), plan_.stage_of(stage_.end));
-    }
+    run_devices();
+    scored_rows_ = step.scored_rows();
+    if (stage_.size() > 1) reply.residual_hash = hash_residual();
+    if (stage_.end < plan_.shards.size() && rank_ == stage_.begin)
+      send_rows(std::as_bytes(pass_.residual), plan_.stage_of(stage_.end));
   }
   for (const LogitQuery& query : step.queries) {
     if (shard().vocabulary.empty()) break;
     if (query.row >= scored_rows_) throw Error("a query asks for row {} of {} scored rows", query.row, scored_rows_);
-    reply.summaries.push_back(scanner_.scan(device_.logits(query.row), shard().vocabulary.begin, query));
+    reply.summaries.push_back(scanner_.scan(query));
   }
   reply.compute_seconds = seconds_since(start) - (mesh_.traffic() - traffic_before).seconds;
   return reply;
 }
 
-void Rank::run_layers() {
-  const bool overlap = plan_.shards.size() > 1 && batches_[0].rows.size() > 1;
-  if (overlap) pool_.set_chore([this] { keep_links_moving(); });
+void Rank::run_devices() {
+  if (plan_.shards.size() > 1 && pass_.halves[0].rows.size() > 1) pool_.set_chore([this] { keep_links_moving(); });
   const std::unique_ptr<ThreadPool, void (*)(ThreadPool*)> end_chore(&pool_, [](auto* pool) { pool->set_chore({}); });
+  for (const Stretch& stretch : stretches_) {
+    const bool scores = &stretch == &stretches_.back() && !shard().vocabulary.empty();
+    stretch.device->run(pass_, !scores || stage_.size() > 1, [&] {
+      run_layers(*stretch.device, stretch.layers);
+      if (scores) stretch.device->score();
+    });
+  }
+}
 
-  for (size_t layer = shard().layers.begin; layer < shard().layers.end; ++layer) {
-    for (Batch& batch : batches_) {
-      if (batch.rows.empty()) continue;
-      await_residual(batch, {Role::AttentionNorm, layer});
-      device_.attention(layer, batch);
-      exchange_output(batch, {Role::AttentionOut, layer}, Role::FeedForwardNorm);
+void Rank::run_layers(Device& device, Range layers) {
+  for (size_t layer = layers.begin; layer < layers.end; ++layer) {
+    const bool drops_rows = layer + 1 == spec_.layers && spec_.is_causal;
+    const std::array<Batch, 2>& live = drops_rows ? pass_.kept : pass_.halves;
+    for (size_t half = 0; half < live.size() && !pass_.halves[half].rows.empty(); ++half) {
+      await_residual(device, pass_.halves[half], {Role::AttentionNorm, layer});
+      device.remember(layer, pass_.halves[half]);
+      if (live[half].rows.empty()) continue;
+      if (drops_rows) device.keep_rows(live[half]);
+      device.attend(layer, live[half]);
+      add_output(device, live[half], {Role::AttentionOut, layer});
     }
-    for (Batch& batch : batches_) {
+    for (const Batch& batch : live) {
       if (batch.rows.empty()) continue;
-      await_residual(batch, {Role::FeedForwardNorm, layer});
-      device_.feed_forward(layer, batch);
-      exchange_output(batch, {Role::Down, layer},
-                      layer + 1 < shard().layers.end ? Role::AttentionNorm : Role::OutputNorm);
+      await_residual(device, batch, {Role::FeedForwardNorm, layer});
+      device.feed_forward(layer, batch);
+      add_output(device, batch, {Role::Down, layer});
     }
   }
-  finish(exchange_, {Role::OutputNorm});
-  exchanging_ = nullptr;
+  for (Transfer* transfer : {&early_, &late_}) finish(device, *transfer, TensorId{Role::OutputNorm});
 }
 
 /// Starts adding every rank's product with `matrix` to the batch's residual.
-void Rank::exchange_output(const Batch& batch, TensorId matrix, Role next_norm) {
-  if (batch.rows.empty()) return;
-  const size_t cut = sends_early_ && next_norm != Role::OutputNorm ? early_columns(spec_, next_norm) : 0;
-  if (cut > 0) early_exchange_.start(device_.project(matrix, {0, cut}), {batch.residual, cut});
-  const std::span<const float> partial = device_.project(matrix, {cut, spec_.width});
-  exchange_.finish([] { return false; });  // the other half's
-  exchange_.start(partial, {batch.residual + cut, partial.size()});
-  exchanging_ = &batch;
+void Rank::add_output(Device& device, const Batch& batch, TensorId matrix) {
+  if (stage_.size() == 1) return device.project_and_add(matrix, batch);
+  const auto start = [&](Transfer& transfer, Range columns) {
+    const std::span<const float> partial = device.project(matrix, batch, columns);
+    finish(device, transfer, std::nullopt);  // the other half's
+    transfer.exchange.start(partial);
+    std::tie(transfer.batch, transfer.matrix, transfer.columns) = std::tuple(&batch, matrix, columns);
+  };
+  const bool ends_layer = matrix.role == Role::Down;
+  const bool in_two_parts = sends_early_ && !(ends_layer && matrix.layer + 1 == shard().layers.end);
+  const size_t cut = in_two_parts ? early_columns(spec_, ends_layer ? Role::AttentionNorm : Role::FeedForwardNorm) : 0;
+  if (cut > 0) start(early_, {0, cut});
+  start(late_, {cut, spec_.width});
 }
 
-void Rank::await_residual(const Batch& batch, TensorId norm) {
-  if (exchanging_ != &batch) return;
-  if (sends_early_) {
-    finish(early_exchange_, norm);
-    device_.start_early(norm, batch);
+void Rank::await_residual(Device& device, const Batch& batch, TensorId norm) {
+  if (late_.batch != &batch) return;
+  if (early_.batch != nullptr) {
+    finish(device, early_, norm);
+    device.start_early(norm, batch);
   }
-  finish(exchange_, norm);
+  finish(device, late_, norm);
 }
 
-void Rank::finish(Exchange& exchange, TensorId next_norm) {
+void Rank::finish(Device& device, Transfer& transfer, std::optional<TensorId> next_norm) {
+  if (transfer.batch == nullptr) return;
   size_t turn = 0;
-  exchange.finish([&] { return device_.prefetch(next_norm, turn++); });
+  const std::span<const float> total =
+      transfer.exchange.finish([&] { return next_norm && device.prefetch(*next_norm, turn++); });
+  device.add(transfer.matrix, *std::exchange(transfer.batch, nullptr), transfer.columns, total);
 }
 
 /// Called between tasks, since socket buffers alone cannot carry a large message while this rank computes.
 void Rank::keep_links_moving() {
   if (Clock::now() < next_pump_) return;
   mesh_.pump();
-  exchange_.advance();
+  late_.exchange.advance();
   next_pump_ = Clock::now() + std::chrono::microseconds(500);
+}
+
+uint64_t Rank::hash_residual() const {
+  uint64_t hash = 0;
+  for (const Batch& batch : shard().layers.end == spec_.layers ? pass_.kept : pass_.halves) {
+    hash = XXH3_64bits_withSeed(residual_.data() + batch.first_row * spec_.width,
+                                batch.rows.size() * spec_.width * sizeof(float), hash);
+  }
+  return hash;
 }
 
 void Rank::take_input(const Step& step, std::span<const std::byte> embeddings) {
   const bool first_stage = stage_.begin == 0;
-  const WeightType type = first_stage ? spec_.type({Role::Embedding}) : WeightType::F32;
+  const WeightType type = first_stage && !step.has_float_rows ? spec_.type({Role::Embedding}) : WeightType::F32;
   if (rank_ == 0) send_rows(embeddings, {1, stage_.end});
   const std::span<const std::byte> rows =
       rank_ == 0 ? embeddings
@@ -119,44 +162,40 @@ void Rank::take_input(const Step& step, std::span<const std::byte> embeddings) {
   if (rows.size() != step.rows() * row_bytes(type, spec_.width)) {
     throw Error("a step of {} rows came with {} bytes of input", step.rows(), rows.size());
   }
-  decode_row(type, rows.data(), residual_of(step));
+  decode_row(type, rows.data(), pass_.residual);
+  if (first_stage && spec_.embedding_scale != 1) {
+    for (float& value : pass_.residual) value *= spec_.embedding_scale;
+  }
 }
 
 void Rank::send_rows(std::span<const std::byte> rows, Range ranks) {
   for (size_t rank = ranks.begin; rank < ranks.end; ++rank) mesh_.send(rank, FrameType::Rows, rows);
 }
 
-void Rank::cut_batches(const Step& step) {
+void Rank::cut_halves(const Step& step) {
   const size_t rows = step.rows();
   sends_early_ = plan_.sends_early && rows == 1;
-  const size_t first_half = stage_.size() > 1 && rows >= kFewestRowsToHalve ? rows / 2 : rows;
-  for (size_t half = 0; half < batches_.size(); ++half) {
-    batches_[half].rows.clear();
-    batches_[half].residual = residual_.data() + half * first_half * spec_.width;
-    batches_[half].turns = turns_.data() + half * first_half * spec_.head_size;
-  }
-  const size_t pairs = spec_.head_size / 2;
-  for (const Segment& segment : step.segments) {
-    for (size_t row = 0; row < segment.rows; ++row) {
-      Batch& batch = batches_[batches_[0].rows.size() < first_half ? 0 : 1];
-      const size_t position = segment.position + row;
-      float* turns = batch.turns + batch.rows.size() * spec_.head_size;
-      for (size_t pair = 0; pair < pairs; ++pair) {
-        const double angle = static_cast<double>(position) * spec_.rope_frequencies[pair];
-        turns[pair] = static_cast<float>(std::cos(angle));
-        turns[pairs + pair] = static_cast<float>(std::sin(angle));
-      }
-      batch.rows.push_back({&segment, position, batch.rows.size(), row + segment.scored_rows >= segment.rows});
+  pass_.residual = {residual_.data(), rows * spec_.width};
+  pass_.turns = {turns_.data(), rows * 2 * spec_.head_size};
+  const size_t cut = stage_.size() > 1 && rows >= kFewestRowsToHalve ? rows / 2 : rows;
+  for (size_t half = 0; half < pass_.halves.size(); ++half) {
+    for (Batch* batch : {&pass_.halves[half], &pass_.kept[half]}) {
+      batch->rows.clear();
+      batch->first_row = half * cut;
     }
   }
-}
-
-void Rank::score(const Step& step) {
-  // The last layer left only the scored rows, at the start of each half.
-  std::memmove(residual_.data() + batches_[0].rows.size() * spec_.width, batches_[1].residual,
-               batches_[1].rows.size() * spec_.width * sizeof(float));
-  scored_rows_ = step.scored_rows();
-  device_.score(residual_.data(), scored_rows_);
+  size_t index = 0;
+  for (const Segment& segment : step.segments) {
+    for (size_t row = 0; row < segment.rows; ++row, ++index) {
+      const size_t half = index < cut ? 0 : 1;
+      const Batch::Row entry{&segment, segment.position + row, index - half * cut};
+      pass_.halves[half].rows.push_back(entry);
+      if (row + segment.scored_rows >= segment.rows) pass_.kept[half].rows.push_back(entry);
+      float* turns = &turns_[index * 2 * spec_.head_size];
+      write_turns(entry.position, spec_.rope_frequencies, spec_.rope_magnitude, turns);
+      if (spec_.window > 0) write_turns(entry.position, spec_.windowed_rope_frequencies, 1, turns + spec_.head_size);
+    }
+  }
 }
 
 }  // namespace dllama

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <array>
+#include <memory>
+#include <optional>
 #include <span>
 
-#include "common/model/cpu_device.h"
-#include "common/model/logits.h"
-#include "common/model/step.h"
+#include "common/model/device.h"
+#include "common/model/local_node.h"
 #include "common/net/exchange.h"
-#include "common/system/local_node.h"
 
 namespace dllama {
 
@@ -19,28 +18,43 @@ class Rank {
  public:
   Rank(ModelSpec spec, Plan plan, size_t rank, Mesh& mesh, LocalNode& node);
 
-  /// What a rank needs for its shard: weights, a full KV cache and working memory.
-  static uint64_t memory_needed(const ModelSpec& spec, const Shard& shard, size_t kv_pages);
-
   [[nodiscard]] const ModelSpec& spec() const { return spec_; }
   [[nodiscard]] const Plan& plan() const { return plan_; }
-  ShardWeights& weights() { return device_.weights(); }
 
-  /// The step must be valid. The root gives each row's embedding as it is stored; the other ranks receive their rows.
+  /// As Device::load.
+  void load(const Slice& piece, const StoredRows& rows);
+
+  /// The step must be valid. The root gives each row's embedding; the other ranks receive their rows.
   Reply run(const Step& step, std::span<const std::byte> embeddings = {});
+  /// The latest step's rows, on a rank that does not score them.
+  [[nodiscard]] std::span<const float> residual() const { return pass_.residual; }
 
  private:
+  /// Consecutive layers on one device.
+  struct Stretch {
+    Range layers;
+    std::unique_ptr<Device> device;
+  };
+
+  /// An exchange, and where its total belongs once it is there.
+  struct Transfer {
+    Exchange exchange;
+    const Batch* batch = nullptr;
+    TensorId matrix{};
+    Range columns;
+  };
+
   [[nodiscard]] const Shard& shard() const { return plan_.shards[rank_]; }
-  std::span<float> residual_of(const Step& step) { return {residual_.data(), step.rows() * spec_.width}; }
   void take_input(const Step& step, std::span<const std::byte> embeddings);
   void send_rows(std::span<const std::byte> rows, Range ranks);
-  void cut_batches(const Step& step);
-  void run_layers();
-  void exchange_output(const Batch& batch, TensorId matrix, Role next_norm);
-  void await_residual(const Batch& batch, TensorId norm);
-  void finish(Exchange& exchange, TensorId next_norm);
+  void cut_halves(const Step& step);
+  void run_devices();
+  void run_layers(Device& device, Range layers);
+  void add_output(Device& device, const Batch& batch, TensorId matrix);
+  void await_residual(Device& device, const Batch& batch, TensorId norm);
+  void finish(Device& device, Transfer& transfer, std::optional<TensorId> next_norm);
   void keep_links_moving();
-  void score(const Step& step);
+  [[nodiscard]] uint64_t hash_residual() const;
 
   ModelSpec spec_;
   Plan plan_;
@@ -48,15 +62,13 @@ class Rank {
   Range stage_;
   Mesh& mesh_;
   ThreadPool& pool_;
-  CpuDevice device_;
-  Exchange exchange_;
-  Exchange early_exchange_;
+  std::vector<Stretch> stretches_;
   LogitScanner scanner_;
+  Transfer early_;
+  Transfer late_;
   Buffer<float> residual_;
   Buffer<float> turns_;
-  /// A large step is cut in two, so that one half is computed while the other's sums are on the wire.
-  std::array<Batch, 2> batches_;
-  const Batch* exchanging_ = nullptr;
+  Pass pass_;
   bool sends_early_ = false;
   Clock::time_point next_pump_;
   size_t scored_rows_ = 0;

@@ -6,47 +6,60 @@
 namespace dllama {
 namespace {
 
-size_t packed_bytes(const Slice& slice) {
-  return slice.id.is_norm() ? slice.bytes() : round_up(slice.rows.size(), kPanelRows) * slice.row_size();
-}
-
 size_t early_columns_of(const ModelSpec& spec, Role role) {
   if (role == Role::Query || role == Role::Key || role == Role::Value) return early_columns(spec, Role::AttentionNorm);
   return role == Role::Gate || role == Role::Up ? early_columns(spec, Role::FeedForwardNorm) : 0;
 }
 
+std::array<Slice, 2> parts_of(const ModelSpec& spec, const Slice& slice, bool with_early_columns) {
+  std::array parts{slice, slice};
+  parts[kEarly].columns.end = parts[kLate].columns.begin +=
+      with_early_columns ? early_columns_of(spec, slice.id.role) : 0;
+  return parts;
+}
+
 }  // namespace
 
-ShardWeights::ShardWeights(const ModelSpec& spec, const Shard& shard, bool with_early_columns)
-    : tensors_(spec.tensor_count()) {
-  const std::vector<Slice> slices = slices_of(spec, shard);
+size_t ShardWeights::size(const ModelSpec& spec, const Shard& shard, bool with_early_columns) {
   size_t total = 0;
-  for (const Slice& slice : slices) total += packed_bytes(slice);
-  memory_ = Pages(total);
-  std::byte* next = memory_.data();
-  for (const Slice& slice : slices) {
-    const size_t panels = ceil_div(slice.rows.size(), kPanelRows);
-    const size_t cut = with_early_columns ? early_columns_of(spec, slice.id.role) : 0;
-    const PackedColumns early{{0, cut}, next, panel_bytes(slice.type, cut)};
-    const PackedColumns late{
-        {cut, slice.columns.size()}, early.panel(panels), panel_bytes(slice.type, slice.columns.size() - cut)};
-    tensors_[slice.id.index()] = {slice.type, panels, slice.rows.begin, {early, late}};
-    next += packed_bytes(slice);
+  for (const Slice& slice : slices_of(spec, shard)) {
+    for (const Slice& part : parts_of(spec, slice, with_early_columns)) total += part.packed_bytes();
+  }
+  return total;
+}
+
+ShardWeights::ShardWeights(const ModelSpec& spec, const Shard& shard, bool with_early_columns, std::byte* memory)
+    : tensors_(spec.tensor_count()) {
+  for (const Slice& slice : slices_of(spec, shard)) {
+    PackedMatrix& matrix =
+        tensors_[slice.id.index()] = {slice.type, ceil_div(slice.rows.size(), kPanelRows), slice.rows.begin};
+    for (const Part index : {kEarly, kLate}) {
+      const Slice part = parts_of(spec, slice, with_early_columns)[index];
+      matrix.parts[index] = {part.columns, memory, panel_bytes(slice.type, part.columns)};
+      memory += part.packed_bytes();
+    }
+    if (const auto owner = info(slice.id.role).bias_of)
+      tensors_[TensorId{*owner, slice.id.layer}.index()].bias = values(slice.id);
   }
 }
 
-void ShardWeights::load(const Slice& piece, const StoredRows& rows) {
-  PackedMatrix& target = tensors_[piece.id.index()];
-  if (piece.id.is_norm()) {
-    std::memcpy(target.parts[kLate].data, rows.data, piece.bytes());
+std::byte* ShardWeights::place_of(const Slice& piece, Part part) const {
+  const PackedMatrix& target = matrix(piece.id);
+  return target.parts[part].panel(piece.id.expert * target.panels + (piece.rows.begin - target.first_row) / kPanelRows);
+}
+
+void pack_piece(const Slice& piece, const StoredRows& rows, Range columns, Interleave interleave, std::byte* target) {
+  if (columns.empty()) return;
+  const std::byte* source =
+      rows.data + stored_bytes(piece.type, columns).begin - stored_bytes(piece.type, piece.columns).begin;
+  if (piece.id.is_plain()) {
+    for (size_t row = 0; row < rows.count; ++row)
+      std::memcpy(target + row * piece.row_size(), source + row * rows.stride, piece.row_size());
     return;
   }
-  for (size_t row = 0; row < rows.count; row += kPanelRows) {
-    for (const PackedColumns& part : target.parts) {
-      const std::byte* source = rows.data + row * rows.stride + row_bytes(target.type, part.columns.begin);
-      pack_panel(target.type, {source, rows.stride, std::min(kPanelRows, rows.count - row)}, part.columns.size(),
-                 part.panel((piece.rows.begin - target.first_row + row) / kPanelRows));
-    }
+  for (size_t row = 0; row < rows.count; row += kPanelRows, target += panel_bytes(piece.type, columns)) {
+    pack_panel(piece.type, {source + row * rows.stride, rows.stride, std::min(kPanelRows, rows.count - row)}, columns,
+               target, interleave);
   }
 }
 

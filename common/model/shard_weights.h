@@ -4,13 +4,13 @@
 #include <vector>
 
 #include "common/model/plan.h"
-#include "common/system/memory.h"
-#include "kernels/cpu/packing.h"
+#include "kernels/packing.h"
 
 namespace dllama {
 
 /// Some columns of a matrix, for all its panels.
 struct PackedColumns {
+  /// Counted in the whole tensor.
   Range columns;
   std::byte* data = nullptr;
   size_t panel_size = 0;
@@ -23,29 +23,36 @@ enum Part : uint8_t { kEarly, kLate };
 
 struct PackedMatrix {
   WeightType type = WeightType::F32;
+  /// Of one matrix. Those of a stack follow each other.
   size_t panels = 0;
   /// The tensor's row that comes first here.
   size_t first_row = 0;
   std::array<PackedColumns, 2> parts;
+  const float* bias = nullptr;
 };
 
-/// A shard's weights as the CPU kernels read them, in one run of memory and in the order of their use.
+/// Where a shard's weights lie in one run of a device's memory, in the order of their use.
 class ShardWeights {
  public:
-  ShardWeights(const ModelSpec& spec, const Shard& shard, bool with_early_columns);
-
-  /// Stores one of Slice::pieces(). Different pieces may be loaded at the same time.
-  void load(const Slice& piece, const StoredRows& rows);
+  /// `size` says how much memory it takes.
+  ShardWeights(const ModelSpec& spec, const Shard& shard, bool with_early_columns, std::byte* memory);
+  static size_t size(const ModelSpec& spec, const Shard& shard, bool with_early_columns);
 
   /// A matrix without panels if the shard has none of that tensor.
   [[nodiscard]] const PackedMatrix& matrix(TensorId id) const { return tensors_[id.index()]; }
-  [[nodiscard]] const float* norm(TensorId id) const {
+  /// A plain tensor's values, or null.
+  [[nodiscard]] const float* values(TensorId id) const {
     return reinterpret_cast<const float*>(matrix(id).parts[kLate].data);
   }
 
+  /// Where that part of one of Slice::pieces() goes.
+  [[nodiscard]] std::byte* place_of(const Slice& piece, Part part) const;
+
  private:
-  Pages memory_;
   std::vector<PackedMatrix> tensors_;
 };
+
+/// Writes some columns of a piece in the form that devices hold.
+void pack_piece(const Slice& piece, const StoredRows& rows, Range columns, Interleave interleave, std::byte* target);
 
 }  // namespace dllama

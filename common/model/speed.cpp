@@ -5,7 +5,7 @@
 
 #include "common/system/clock.h"
 #include "common/system/memory.h"
-#include "kernels/cpu/packing.h"
+#include "kernels/packing.h"
 
 namespace dllama {
 
@@ -13,7 +13,7 @@ NodeSpeed measure_speed(LocalNode& node) {
   ThreadPool& pool = node.pool();
   constexpr size_t kColumns = 4096;
   constexpr size_t kPromptRows = 64;
-  constexpr size_t kPanelBytes = panel_bytes(WeightType::Q40, kColumns);
+  constexpr size_t kPanelBytes = panel_bytes(WeightType::Q40, {0, kColumns});
   const size_t panels = std::clamp<uint64_t>(node.info().free_memory / 2, 16 << 20, 512 << 20) / kPanelBytes;
   const Buffer<std::byte> weights(panels * kPanelBytes);
   const std::vector<ActivationBlock> input(kPromptRows * kColumns / kBlock, {.scale = 1.0F});
@@ -29,8 +29,15 @@ NodeSpeed measure_speed(LocalNode& node) {
     size_t done = 0;
     for (; seconds_since(start) < seconds; done += panels_per_job, next_panel += panels_per_job) {
       pool.run(panels_per_job, [&](size_t task, size_t thread) {
-        node.kernels().multiply({WeightType::Q40, &weights[(next_panel + task) % panels * kPanelBytes], 1, kColumns,
-                                 input.data(), nullptr, kColumns, rows, &output[thread * kPromptRows * kPanelRows],
+        node.kernels().multiply({WeightType::Q40,
+                                 &weights[(next_panel + task) % panels * kPanelBytes],
+                                 1,
+                                 {0, kColumns},
+                                 input.data(),
+                                 nullptr,
+                                 kColumns,
+                                 rows,
+                                 &output[thread * kPromptRows * kPanelRows],
                                  kPanelRows});
       });
     }

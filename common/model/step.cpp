@@ -20,7 +20,8 @@ size_t Step::scored_rows() const {
 }
 
 void Step::validate(const ModelSpec& spec, const Plan& plan) const {
-  if (rows() > kMostStepRows || scored_rows() > kMostScoredRows || queries.size() > kMostScoredRows) {
+  if (rows() > kMostStepRows || scored_rows() > kMostScoredRows || queries.size() > kMostQueries ||
+      page_copies.size() > kMostStepRows) {
     throw Error("a step of {} rows, {} of them scored, and {} queries is too large", rows(), scored_rows(),
                 queries.size());
   }
@@ -32,7 +33,15 @@ void Step::validate(const ModelSpec& spec, const Plan& plan) const {
       throw Error("a step's rows from {} to {} do not fit the KV cache", segment.position, end);
     }
   }
+  for (const PageCopy& copy : page_copies) {
+    if (copy.from == copy.to || std::max(copy.from, copy.to) >= plan.kv_pages) {
+      throw Error("a step copies KV page {} to {}", copy.from, copy.to);
+    }
+  }
   for (const LogitQuery& query : queries) {
+    if (!query.allowed.empty() && query.allowed.size() != ceil_div(query.token_limit, kBlock)) {
+      throw Error("a step's mask does not fit its {} tokens", query.token_limit);
+    }
     const bool usable_temperature =
         query.temperature == 0 || (query.temperature > 0 && std::isnormal(query.temperature));
     if (!usable_temperature || query.token_limit > spec.vocabulary) {

@@ -9,8 +9,17 @@
 
 namespace dllama {
 
-inline constexpr size_t kMostStepRows = 256;
+inline constexpr size_t kMostStepRows = 512;
 inline constexpr size_t kMostScoredRows = 64;
+inline constexpr size_t kMostQueries = 2 * kMostScoredRows;
+
+/// A model that is not causal takes its whole context in one step.
+inline size_t most_rows(const ModelSpec& spec) { return spec.is_causal ? kMostStepRows : spec.context; }
+
+struct PageCopy {
+  uint32_t from;
+  uint32_t to;
+};
 
 /// Consecutive rows of one sequence. Ranks keep nothing about a sequence but what its pages hold, so starting at an
 /// earlier position rolls it back, and sequences that list the same pages share a prefix.
@@ -27,6 +36,10 @@ struct Segment {
 struct Step {
   std::vector<Segment> segments;
   std::vector<LogitQuery> queries;
+  /// Made first, so that a sequence can go on from part of another's page.
+  std::vector<PageCopy> page_copies;
+  /// Whether the rows come as F32, as they must with an image among them, and not in the embedding's own type.
+  bool has_float_rows = false;
 
   [[nodiscard]] size_t rows() const;
   [[nodiscard]] size_t scored_rows() const;

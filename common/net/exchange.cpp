@@ -16,26 +16,24 @@ Exchange::Exchange(Mesh& mesh, Range ranks, size_t rank, ExchangeType type, cons
       ranks_(ranks),
       rank_(rank),
       type_(type),
-      kernels_(kernels),
       codec_(type, kernels),
       encoded_(PartialSumCodec::most_bytes(most_values)),
       sums_(most_values) {}
 
-/// The part of the residual whose sums that rank adds up.
+/// The part of the total that this rank adds up.
 std::span<float> Exchange::part_of(size_t rank) const {
-  if (!scattering_) return residual_;
-  const Range part = even_part(residual_.size() / kBlock, ranks_.size(), rank - ranks_.begin).times(kBlock);
-  return residual_.subspan(part.begin, part.size());
+  if (!scattering_) return total_;
+  const Range part = even_part(total_.size() / kBlock, ranks_.size(), rank - ranks_.begin).times(kBlock);
+  return total_.subspan(part.begin, part.size());
 }
 
-void Exchange::start(std::span<const float> partial, std::span<float> residual) {
-  if (ranks_.size() == 1) return kernels_.blend(residual.data(), 1.0F, partial.data(), 1.0F, residual.size());
-  residual_ = residual;
+void Exchange::start(std::span<const float> partial) {
+  total_ = {sums_.data(), partial.size()};
   scattering_ = should_scatter(ranks_.size(), PartialSumCodec::usual_bytes(type_, partial.size()));
   phase_ = Phase::Reducing;
   const auto encode_for = [&](size_t rank) {
     const std::span<float> part = part_of(rank);
-    return codec_.encode(partial.subspan(part.data() - residual.data(), part.size()), encoded_.data());
+    return codec_.encode(partial.subspan(part.data() - total_.data(), part.size()), encoded_.data());
   };
   // Each rank starts with its neighbour, so that they do not all fill the same peer's link first.
   for (size_t offset = 1; scattering_ && offset < ranks_.size(); ++offset) {
@@ -46,17 +44,17 @@ void Exchange::start(std::span<const float> partial, std::span<float> residual) 
   if (!scattering_) send_to_all(own_message_);
 }
 
-bool Exchange::advance() {
+void Exchange::advance() {
   if (phase_ == Phase::Reducing && all_arrived()) reduce();
   if (phase_ == Phase::Gathering && all_arrived()) gather();
-  return phase_ == Phase::Done;
 }
 
-void Exchange::finish(FunctionRef<bool()> idle) {
+std::span<const float> Exchange::finish(FunctionRef<bool()> idle) {
   while (phase_ != Phase::Done) {
     mesh_.wait([this] { return all_arrived(); }, idle);
     advance();
   }
+  return total_;
 }
 
 bool Exchange::all_arrived() {
@@ -66,19 +64,23 @@ bool Exchange::all_arrived() {
 }
 
 void Exchange::reduce() {
-  const std::span sums(sums_.data(), part_of(rank_).size());
-  std::fill(sums.begin(), sums.end(), 0.0F);
-  for (size_t rank = ranks_.begin; rank < ranks_.end; ++rank) add_from(rank, sums);
+  const std::span<float> sums = part_of(rank_);
+  replace_from(ranks_.begin, sums);
+  for (size_t rank = ranks_.begin + 1; rank < ranks_.end; ++rank) add_from(rank, sums);
   phase_ = scattering_ ? Phase::Gathering : Phase::Done;
-  if (ranks_.size() == 2) return kernels_.blend(residual_.data(), 1.0F, sums.data(), 1.0F, sums.size());
+  if (ranks_.size() == 2) return;
   own_message_ = codec_.encode(sums, encoded_.data());
-  if (scattering_) return send_to_all(own_message_);
-  add_from(rank_, residual_);
+  scattering_ ? send_to_all(own_message_) : replace_from(rank_, sums);
 }
 
 void Exchange::gather() {
-  for (size_t rank = ranks_.begin; rank < ranks_.end; ++rank) add_from(rank, part_of(rank));
+  for (size_t rank = ranks_.begin; rank < ranks_.end; ++rank) replace_from(rank, part_of(rank));
   phase_ = Phase::Done;
+}
+
+void Exchange::replace_from(size_t rank, std::span<float> sums) {
+  std::fill(sums.begin(), sums.end(), 0.0F);
+  add_from(rank, sums);
 }
 
 void Exchange::add_from(size_t rank, std::span<float> sums) {

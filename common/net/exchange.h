@@ -6,7 +6,7 @@
 #include "common/net/mesh.h"
 #include "common/net/partial_sums.h"
 #include "common/system/memory.h"
-#include "common/system/range.h"
+#include "kernels/range.h"
 
 namespace dllama {
 
@@ -17,7 +17,7 @@ namespace dllama {
 ///   reduce-scatter and all-gather   2     (ranks - 1) * size * 2 / ranks
 bool should_scatter(size_t ranks, size_t message_bytes);
 
-/// Adds the partial sums of a stage's ranks to the residual that each of them holds.
+/// Gives each of a stage's ranks the total of all their partial sums.
 ///
 /// Sums are added in rank order, one's own rounded as the peers see it. Above two ranks the total is rounded once more,
 /// so both algorithms give the same bits and a result does not depend on the size of its batch.
@@ -26,11 +26,11 @@ class Exchange {
   Exchange(Mesh& mesh, Range ranks, size_t rank, ExchangeType type, const KernelSet& kernels, size_t most_values);
 
   /// Sends `partial`, which may be overwritten at once. The previous exchange must be finished.
-  void start(std::span<const float> partial, std::span<float> residual);
-  /// Does what can be done without waiting, and says whether the residual is complete.
-  bool advance();
-  /// Waits until the residual is complete; `idle` is as in Mesh::wait.
-  void finish(FunctionRef<bool()> idle);
+  void start(std::span<const float> partial);
+  /// Does what can be done without waiting.
+  void advance();
+  /// Waits for the total, which is valid until the next start; `idle` is as in Mesh::wait.
+  std::span<const float> finish(FunctionRef<bool()> idle);
 
  private:
   enum class Phase : uint8_t { Done, Reducing, Gathering };
@@ -39,6 +39,7 @@ class Exchange {
   bool all_arrived();
   void reduce();
   void gather();
+  void replace_from(size_t rank, std::span<float> sums);
   void add_from(size_t rank, std::span<float> sums);
   void send_to_all(std::span<const std::byte> message);
 
@@ -46,14 +47,13 @@ class Exchange {
   Range ranks_;
   size_t rank_;
   ExchangeType type_;
-  const KernelSet& kernels_;
   PartialSumCodec codec_;
   Buffer<std::byte> encoded_;
   Buffer<float> sums_;
 
   Phase phase_ = Phase::Done;
   bool scattering_ = false;
-  std::span<float> residual_;
+  std::span<float> total_;
   std::span<const std::byte> own_message_;
 };
 

@@ -6,16 +6,16 @@
 #include <optional>
 #include <string>
 
+#include "common/model/local_node.h"
 #include "common/net/address.h"
 #include "common/net/channel.h"
 #include "common/net/tls_link.h"
-#include "common/system/local_node.h"
 
 namespace dllama {
 
 /// Nodes work together only if this is equal. It changes with any message and with anything that ranks must compute
 /// alike.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 inline constexpr std::chrono::seconds kHandshakeLimit{4};
 

@@ -92,19 +92,26 @@ bool share_prefix(const AddressBytes& a, const AddressBytes& b, int bits) {
   return true;
 }
 
-bool is_on_own_subnet(const AddressBytes& host) {
+/// Visits each IP address of the interfaces that are up.
+template <class Visit>
+void for_each_own_address(Visit visit) {
   ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) return false;
-  bool found = false;
+  if (getifaddrs(&list) != 0) return;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
     const int family =
         entry->ifa_addr != nullptr && entry->ifa_netmask != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-    if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
-    int bits = family == AF_INET ? 80 : 0;  // a mapped mask brings 16 of the other 96 bits itself
-    for (const unsigned char byte : bytes_of(entry->ifa_netmask)) bits += std::popcount(byte);
-    found |= share_prefix(host, bytes_of(entry->ifa_addr), bits);
+    if ((family == AF_INET || family == AF_INET6) && (entry->ifa_flags & IFF_UP) != 0) visit(*entry, family);
   }
-  freeifaddrs(list);
+}
+
+bool is_on_own_subnet(const AddressBytes& host) {
+  bool found = false;
+  for_each_own_address([&](const ifaddrs& entry, int family) {
+    int bits = family == AF_INET ? 80 : 0;  // a mapped mask brings 16 of the other 96 bits itself
+    for (const unsigned char byte : bytes_of(entry.ifa_netmask)) bits += std::popcount(byte);
+    found |= share_prefix(host, bytes_of(entry.ifa_addr), bits);
+  });
   return found;
 }
 
@@ -145,6 +152,18 @@ bool is_on_local_network(const std::string& numeric_host) {
     if (share_prefix(host, bytes_of(network), network.is_v4() ? 96 + bits : bits)) return true;
   }
   return is_on_own_subnet(host);
+}
+
+std::vector<std::string> broadcast_addresses() {
+  std::vector<std::string> hosts;
+  for_each_own_address([&](const ifaddrs& entry, int family) {
+    if (family != AF_INET || (entry.ifa_flags & IFF_BROADCAST) == 0) return;
+    const auto number = [](const sockaddr* address) {
+      return ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr);
+    };
+    hosts.push_back(asio::ip::address_v4(number(entry.ifa_addr) | ~number(entry.ifa_netmask)).to_string());
+  });
+  return hosts;
 }
 
 struct Listener::State {

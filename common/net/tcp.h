@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include <vector>
 #include "common/net/address.h"
 #include "common/net/link.h"
 
@@ -19,6 +20,9 @@ Connection connect_tcp(const Address& address, Clock::duration timeout);
 bool is_loopback(const std::string& numeric_host);
 /// Loopback, private, link-local, 100.64/10, or on the subnet of one of this machine's own interfaces.
 bool is_on_local_network(const std::string& numeric_host);
+
+/// One for each of this machine's IPv4 networks.
+std::vector<std::string> broadcast_addresses();
 
 class Listener {
  public:

@@ -41,13 +41,13 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
 AtomicFile::AtomicFile(Path path, unsigned mode)
     : path_(std::move(path)),
       temporary_(fmt::format("{}.{:08x}.partial", path_.string(), std::random_device()())),
-      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) {
+      descriptor_(open(temporary_.path(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) {
   if (descriptor_ < 0) throw Error("cannot write {}: {}", path_.string(), last_system_error());
 }
 
 AtomicFile::~AtomicFile() {
   if (descriptor_ >= 0) close(descriptor_);
-  unlink(temporary_.c_str());
+  unlink(temporary_.path());
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
@@ -59,13 +59,13 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
-  if (close(std::exchange(descriptor_, -1)) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) {
+  if (close(std::exchange(descriptor_, -1)) != 0 || rename(temporary_.path(), path_.c_str()) != 0) {
     throw Error("cannot write {}: {}", path_.string(), last_system_error());
   }
 }
 
 void AtomicFile::commit_unless_present() {
-  const auto publish = [&] { return link(temporary_.c_str(), path_.c_str()) == 0 || errno == EEXIST; };
+  const auto publish = [&] { return link(temporary_.path(), path_.c_str()) == 0 || errno == EEXIST; };
   if (fsync(descriptor_) != 0 || !publish()) throw Error("cannot write {}: {}", path_.string(), last_system_error());
 }
 

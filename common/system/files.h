@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include "common/system/interrupt.h"
 
 namespace dllama {
 
@@ -44,7 +45,7 @@ class AtomicFile {
 
  private:
   Path path_;
-  std::string temporary_;
+  RemovedOnInterrupt temporary_;
   int descriptor_;
 };
 

@@ -22,31 +22,33 @@ __attribute__((flatten)) inline void store_position(const float* key, const floa
   }
 }
 
-/// Turns the first `visible` scores into exp(score - maximum), and the rest, up to `count`, into zero.
-__attribute__((flatten)) inline SoftmaxPart exponentiate(float* scores, size_t visible, size_t count) {
-  const size_t padded = round_up(visible, kLanes);
-  for (size_t i = visible; i < padded; ++i) scores[i] = -__builtin_inff();
-  Floats maxima = load(scores);
-  for (size_t i = kLanes; i < padded; i += kLanes) maxima = xsimd::max(maxima, load(scores + i));
+/// Turns the visible scores into exp(score - maximum), and the rest of `all` into zero.
+__attribute__((flatten)) inline SoftmaxPart exponentiate(float* scores, Visible visible, Range all) {
+  const Range padded = Range{visible.begin, visible.end}.in_units(kLanes).times(kLanes);
+  for (size_t i = padded.begin; i < visible.begin; ++i) scores[i] = -__builtin_inff();
+  for (size_t i = visible.end; i < padded.end; ++i) scores[i] = -__builtin_inff();
+  Floats maxima = load(scores + padded.begin);
+  for (size_t i = padded.begin + kLanes; i < padded.end; i += kLanes) maxima = xsimd::max(maxima, load(scores + i));
   const float maximum = max_of(maxima);
   Floats sums(0.0F);
-  for (size_t i = 0; i < padded; i += kLanes) {
+  for (size_t i = padded.begin; i < padded.end; i += kLanes) {
     const Floats weights = exp_of_nonpositive(load(scores + i) - maximum);
     weights.store_unaligned(scores + i);
     sums += weights;
   }
-  for (size_t i = padded; i < count; ++i) scores[i] = 0.0F;
+  for (size_t i = all.begin; i < padded.begin; ++i) scores[i] = 0.0F;
+  for (size_t i = padded.end; i < all.end; ++i) scores[i] = 0.0F;
   return {maximum, sum_of(sums)};
 }
 
-inline void attend(const AttentionSpan& span) {
-  const size_t positions = span.visible[span.query_count - 1];
-  const size_t pages = ceil_div(positions, kPagePositions);
+__attribute__((flatten)) inline void attend(const AttentionSpan& span) {
+  const size_t positions = span.visible[span.query_count - 1].end;
+  const Range pages = Range{span.visible[0].begin, positions}.in_units(kPagePositions);
   const auto values_of = [&](size_t page) { return span.pages[page] + kPagePositions * span.head_size; };
 
-  for (size_t page = 0; page < pages; ++page) {
+  for (size_t page = pages.begin; page < pages.end; ++page) {
     multiply_floats<Half>({span.pages[page],
-                           page + 1 < pages ? span.pages[page + 1] : values_of(0),
+                           page + 1 < pages.end ? span.pages[page + 1] : values_of(pages.begin),
                            span.head_size,
                            kPagePositions,
                            span.queries,
@@ -55,17 +57,18 @@ inline void attend(const AttentionSpan& span) {
                           span.query_count);
   }
   for (size_t query = 0; query < span.query_count; ++query) {
-    span.parts[query] = exponentiate(span.scores + query * kSpanPositions, span.visible[query], positions);
+    span.parts[query] = exponentiate(span.scores + query * kSpanPositions, span.visible[query],
+                                     {pages.begin * kPagePositions, positions});
   }
-  for (size_t page = 0; page < pages; ++page) {
-    const bool last = page + 1 == pages;
+  for (size_t page = pages.begin; page < pages.end; ++page) {
+    const bool last = page + 1 == pages.end;
     multiply_floats<Half>({values_of(page),
                            last ? span.next_page : values_of(page + 1),
                            last ? positions - page * kPagePositions : kPagePositions,
                            span.head_size,
                            span.scores + page * kPagePositions,
                            kSpanPositions,
-                           {span.values, span.head_size, page > 0}},
+                           {span.values, span.head_size, page > pages.begin}},
                           span.query_count);
   }
 }

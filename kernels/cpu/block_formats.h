@@ -1,77 +1,144 @@
-// How each quantised type unpacks from one block of a panel.
+// How the CPU reads one block of a quantised panel.
 //
 // `codes<Quad>` gives, for the kLanes rows from `row` on, the four codes of columns 4 * Quad to 4 * Quad + 3 in each
-// lane. A weight is scale * (code - kOffset). Codes are unsigned, except that kOffset 0 means signed bytes.
+// lane. A weight is its group's scale * (code - offset) + shift.
 #pragma once
 
-#include "kernels/cpu/packing.h"
 #include "kernels/cpu/simd.h"
+#include "kernels/packing.h"
 
 namespace dllama {
 namespace {
 
 constexpr size_t kQuads = kBlock / 4;
-/// One four-byte word for each of a panel's rows.
-constexpr size_t kWordBytes = kPanelRows * 4;
 
-template <class StoredBlock>
-struct HalfScaledFormat {
-  static constexpr size_t kBytes = kPanelRows * sizeof(StoredBlock);
-
-  static Floats scales(const std::byte* block, size_t row) { return load(reinterpret_cast<const Half*>(block) + row); }
-
-  static Bytes word(const std::byte* block, size_t index, size_t row) {
-    return load_as<Bytes>(block + row * 4 + kPanelRows * sizeof(Half) + index * kWordBytes);
-  }
+enum class CodeRange : uint8_t {
+  /// So small that a group's products can be summed in 16 bits.
+  Narrow,
+  /// From 0 to 127.
+  Positive,
+  /// Signed bytes if the offset is 0, and otherwise unsigned ones.
+  Full,
 };
 
-struct Q40Format : HalfScaledFormat<BlockQ40> {
-  static constexpr int kOffset = 8;
-  /// Whether a whole block's products can be summed in 16 bits.
-  static constexpr bool kNarrow = true;
+/// All that the arithmetic needs to know of a type.
+struct Form {
+  CodeRange range;
+  int offset;
+  size_t groups;
+  bool has_shift;
+};
+
+constexpr Form form_of(Coding coding, bool unsigned_bytes) {
+  if (coding.half_range() == 0) return {CodeRange::Full, unsigned_bytes ? 128 : 0, 1, false};
+  return {coding.bits <= 4 ? CodeRange::Narrow : CodeRange::Positive, coding.half_range(), coding.groups,
+          coding.has_minimum};
+}
+
+struct Scales {
+  Floats scale;
+  Floats shift;
+};
+
+/// A place in a panel.
+struct BlockCursor {
+  const std::byte* block;
+  /// The superblocks' scales, and the block's number counted from the start of the first of them.
+  const std::byte* heads = nullptr;
+  size_t index = 0;
+};
+
+template <WeightType Type, bool UnsignedBytes>
+struct Packed {
+  static constexpr Coding kCoding = info(Type).coding;
+  static constexpr PanelLayout kLayout{kCoding};
+  static constexpr Form kForm = form_of(kCoding, UnsignedBytes);
+  static constexpr size_t kBytes = kLayout.block_bytes;
+
+  template <size_t Group>
+  DLLAMA_INLINE static Scales scales(const BlockCursor& at, size_t row) {
+    const std::byte* head =
+        kLayout.head_bytes > 0 ? at.heads + at.index / kBlocksInSuperblock * kLayout.head_bytes : at.block;
+    const Half* halves = reinterpret_cast<const Half*>(head) + row;
+    Floats scale = load(halves);
+    Floats minimum = kCoding.has_minimum ? load(halves + kPanelRows) : scale;
+    if constexpr (kCoding.factor_bytes > 0) {
+      const int8_t* factors = reinterpret_cast<const int8_t*>(at.block) + Group * kPanelRows + row;
+      const Ints first = load_widened(factors);
+      const bool shared = kCoding.has_minimum && kCoding.factor_bytes == 1;
+      scale *= to_floats(shared ? first & 15 : first);
+      if constexpr (kCoding.has_minimum)
+        minimum *= to_floats(shared ? first >> 4 & 15 : load_widened(factors + kPanelRows));
+    }
+    return {scale, multiply_add(scale, Floats(kForm.offset), -minimum)};
+  }
 
   template <size_t Quad>
-  static Bytes codes(const std::byte* block, size_t row) {
-    const Bytes nibbles = word(block, Quad % 4, row);
-    return Quad < 4 ? nibbles & 15 : nibbles >> 4;
+  DLLAMA_INLINE static Bytes codes(const std::byte* block, size_t row) {
+    Bytes codes = field<kLayout.low_bits, 0, Quad>(block + kLayout.low_plane, row);
+    if constexpr (kLayout.high_bits > 0)
+      codes |= field<kLayout.high_bits, kLayout.low_bits, Quad>(block + kLayout.high_plane, row);
+    if constexpr (kCoding.uses_table)
+      return look_up(load_as<Table>(kLevelTable) ^ static_cast<uint8_t>(kForm.offset), codes);
+    return kCoding.bits == 8 ? codes ^ static_cast<uint8_t>(kForm.offset) : codes;
+  }
+
+ private:
+  /// A quad's bits of one plane, moved to bit `To` of each byte.
+  template <unsigned Width, unsigned To, size_t Quad>
+  DLLAMA_INLINE static Bytes field(const std::byte* plane, size_t row) {
+    constexpr unsigned kFrom = Quad / Width * Width;
+    constexpr auto kMask = static_cast<uint8_t>(((1U << Width) - 1) << To);
+    const auto word = load_as<Bytes>(plane + row * 4 + Quad % Width * kWordBytes);
+    if constexpr (kFrom + Width == 8 && To == 0) return word >> kFrom;
+    // Whole lanes are shifted, since x86 cannot shift bytes.
+    const auto lanes = reinterpret_cast<Words>(word);
+    if constexpr (kFrom >= To) {
+      return reinterpret_cast<Bytes>(lanes >> (kFrom - To)) & kMask;
+    } else {
+      return reinterpret_cast<Bytes>(lanes << (To - kFrom)) & kMask;
+    }
   }
 };
 
-template <bool Unsigned>
-struct Q80Format : HalfScaledFormat<BlockQ80> {
-  static constexpr int kOffset = Unsigned ? 128 : 0;
-  static constexpr bool kNarrow = false;
-
-  template <size_t Quad>
-  static Bytes codes(const std::byte* block, size_t row) {
-    return word(block, Quad, row) ^ static_cast<uint8_t>(kOffset);
-  }
-};
-
-/// Another format's block with a byte for each code and a float for each scale. A large batch unpacks a panel into
-/// this once, in the cache, rather than once for every tile.
-template <class Source>
+/// A block with a byte for each code and a float for each scale and shift. A batch unpacks a panel into this once, in
+/// the cache, rather than once for every tile.
+template <Form Of>
 struct Unpacked {
-  static constexpr size_t kBytes = (1 + kQuads) * kWordBytes;
-  static constexpr int kOffset = Source::kOffset;
-  static constexpr bool kNarrow = Source::kNarrow;
+  static constexpr Form kForm = Of;
+  static constexpr size_t kWordsInGroup = Of.has_shift ? 2 : 1;
+  static constexpr size_t kWords = kQuads + Of.groups * kWordsInGroup;
+  static constexpr size_t kBytes = kWords * kWordBytes;
 
-  static Floats scales(const std::byte* block, size_t row) { return load(reinterpret_cast<const float*>(block) + row); }
+  template <size_t Group>
+  DLLAMA_INLINE static Scales scales(const BlockCursor& at, size_t row) {
+    const auto* first = reinterpret_cast<const float*>(at.block + (kQuads + Group * kWordsInGroup) * kWordBytes) + row;
+    return {load(first), load(first + (kWordsInGroup - 1) * kPanelRows)};
+  }
 
   template <size_t Quad>
-  static Bytes codes(const std::byte* block, size_t row) {
-    return load_as<Bytes>(block + row * 4 + (1 + Quad) * kWordBytes);
+  DLLAMA_INLINE static Bytes codes(const std::byte* block, size_t row) {
+    return load_as<Bytes>(block + row * 4 + Quad * kWordBytes);
   }
 
   template <class Vector>
-  static void write_word(Vector vector, std::byte* block, size_t index, size_t row) {
+  DLLAMA_INLINE static void write_word(Vector vector, std::byte* block, size_t index, size_t row) {
     std::memcpy(block + index * kWordBytes + row * 4, &vector, sizeof vector);
   }
 
-  static void unpack(const std::byte* __restrict source, size_t row, std::byte* __restrict block) {
-    write_word(raw(Source::scales(source, row)), block, 0, row);
+  template <class Source>
+  DLLAMA_INLINE static void unpack_scales(const BlockCursor& source, size_t row, std::byte* __restrict block) {
+    unroll<Of.groups>([&](auto group) DLLAMA_INLINE {
+      const Scales scales = Source::template scales<group>(source, row);
+      write_word(raw(scales.scale), block, kQuads + group * kWordsInGroup, row);
+      if constexpr (Of.has_shift) write_word(raw(scales.shift), block, kQuads + group * kWordsInGroup + 1, row);
+    });
+  }
+
+  template <class Source>
+  DLLAMA_INLINE static void unpack_codes(const std::byte* __restrict source, size_t row, std::byte* __restrict block) {
     unroll<kQuads>([&](auto quad)
-                       DLLAMA_INLINE { write_word(Source::template codes<quad>(source, row), block, 1 + quad, row); });
+                       DLLAMA_INLINE { write_word(Source::template codes<quad>(source, row), block, quad, row); });
   }
 };
 

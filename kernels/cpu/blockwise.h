@@ -57,25 +57,34 @@ __attribute__((flatten)) void quantize(const float* values, size_t count, Activa
     // With two bits less, a scale's product with kRounder is exact.
     const auto scales = reinterpret_cast<RawFloats>(reinterpret_cast<Ints>(raw(exact_scales)) & ~3);
     const RawFloats inverses = raw(inverse_of(from_raw(scales)));
-    Floats sums[kLanes];
+    Floats half_sums[2][kLanes];
     Floats start_terms[kLanes];
-    for (size_t i = run; i < kLanes; ++i) sums[i] = start_terms[i] = Floats(0.0F);
+    for (size_t i = run; i < kLanes; ++i) half_sums[0][i] = half_sums[1][i] = start_terms[i] = Floats(0.0F);
     for (size_t i = 0; i < run; ++i) {
       Floats rounded[kBlockVectors];
       round_block(values + (first + i) * kBlock, Floats(inverses[i]), rounded, blocks[(first + i) * stride].values);
-      sums[i] = rounded[0];
-      for (size_t v = 1; v < kBlockVectors; ++v) sums[i] += rounded[v];
+      for (size_t v = 0; v < kBlockVectors; ++v) {
+        Floats& sum = half_sums[2 * v / kBlockVectors][i];
+        sum = v % (kBlockVectors / 2) == 0 ? rounded[v] : sum + rounded[v];
+      }
       start_terms[i] = Isa::start_terms(rounded);
     }
     const RawFloats starts = raw(fold_each(start_terms, kSum)) + kRounder;
+    const RawFloats first_half_sums = raw(fold_each(half_sums[0], kSum));
+    const RawFloats sums = first_half_sums + raw(fold_each(half_sums[1], kSum));
     const RawFloats scaled_starts = -starts * scales;
-    const auto nibble_starts = reinterpret_cast<Ints>(starts - 8 * raw(fold_each(sums, kSum)));
+    const RawFloats scaled_sums = sums * scales;
+    const auto nibble_starts = reinterpret_cast<Ints>(starts - 8 * sums);
+    const Ints whole_sums = __builtin_convertvector(sums, Ints);
+    const Ints whole_first_half_sums = __builtin_convertvector(first_half_sums, Ints);
     for (size_t i = 0; i < run; ++i) {
       ActivationBlock& block = blocks[(first + i) * stride];
       block.scale = scales[i];
       block.scaled_start = scaled_starts[i];
-      block.start = reinterpret_cast<Ints>(starts)[i];
       block.nibble_start = nibble_starts[i];
+      block.sum = static_cast<int16_t>(whole_sums[i]);
+      block.first_half_sum = static_cast<int16_t>(whole_first_half_sums[i]);
+      block.scaled_sum = scaled_sums[i];
     }
   });
 }

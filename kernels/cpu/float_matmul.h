@@ -3,8 +3,8 @@
 #pragma once
 
 #include "kernels/cpu/kernel_set.h"
-#include "kernels/cpu/packing.h"
 #include "kernels/cpu/tile_sums.h"
+#include "kernels/packing.h"
 
 namespace dllama {
 namespace {
@@ -65,16 +65,11 @@ template <class Stored>
 void multiply_float_panels(const Product& product) {
   constexpr size_t kLookahead = 4096 / sizeof(Stored);
   for (size_t panel = 0; panel < product.panel_count; ++panel) {
-    const Stored* weights = reinterpret_cast<const Stored*>(product.panels) + panel * kPanelRows * product.columns;
-    multiply_floats<Stored>(
-        {weights,
-         weights + kLookahead,
-         product.columns,
-         kPanelRows,
-         product.floats,
-         product.input_stride,
-         {product.output + panel * kPanelRows, product.output_stride, product.accumulate, product.factors}},
-        product.rows);
+    const Stored* weights =
+        reinterpret_cast<const Stored*>(product.panels) + panel * kPanelRows * product.columns.size();
+    multiply_floats<Stored>({weights, weights + kLookahead, product.columns.size(), kPanelRows, product.floats,
+                             product.input_stride, output_of(product).at(0, panel * kPanelRows)},
+                            product.rows);
   }
 }
 

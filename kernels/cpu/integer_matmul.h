@@ -1,9 +1,9 @@
 // Quantised weights times Q80 activations, written once for every instruction set and block format.
 //
-// An instruction set supplies its tile shapes and a `Dot<Narrow>` with:
-//   Sum                                 the running sums of kLanes weight rows
-//   start(bias), finish(sum, bias)      between them add `bias` once; finish gives 32-bit lanes
-//   add<Quad>(sum, codes, activations)  adds each lane's four codes times that quad of the activations
+// An instruction set supplies its tile shapes and a `Dot<CodeRange>` with:
+//   Sum                                        the running sums of kLanes weight rows
+//   start(bias), finish(sum, bias)             between them add `bias` once; finish gives 32-bit lanes
+//   add<Quad, First>(sum, codes, activations)  adds each lane's four codes times that quad of the activations
 // Integer sums are exact and blocks are added in column order, so every tile shape gives the same bits.
 #pragma once
 
@@ -16,16 +16,21 @@ namespace {
 
 constexpr size_t kPanelVectors = kPanelRows / kLanes;
 
-/// Where a dot product starts, so that it ends as `block.start` plus the product of the weights less their offset.
-template <class Format>
+template <size_t Half>
+DLLAMA_INLINE inline int32_t half_sum(const ActivationBlock& block) {
+  return Half == 0 ? block.first_half_sum : block.sum - block.first_half_sum;
+}
+
+/// Where a dot product starts, to make up for the codes' offset. A whole block's ends on top of its starting number.
+template <Form Of, size_t Group>
 DLLAMA_INLINE inline int32_t bias_of(const ActivationBlock& block) {
-  if constexpr (Format::kOffset == 8) return block.nibble_start;
-  return block.start + (block.nibble_start - block.start) * (Format::kOffset / 8);
+  if constexpr (Of.groups == 2) return -Of.offset * half_sum<Group>(block);
+  return block.nibble_start + (8 - Of.offset) * block.sum;
 }
 
 /// One block of a tile: Vectors * kLanes weight rows from `row` on, and Rows activation rows `stride` apart.
 struct TileBlock {
-  const std::byte* weights;
+  BlockCursor weights;
   size_t row;
   const ActivationBlock* activations;
   size_t stride;
@@ -37,48 +42,68 @@ struct IsaDefaults {
   static constexpr float kLargestActivation = 127;
   /// Weights are prefetched to the second-level cache.
   static constexpr int kPrefetchLocality = 2;
-  /// From this many rows on, unpacking a panel first pays.
-  static constexpr size_t kFewestRowsToUnpack = 20;
 
-  template <class Format>
-  using Staged = Unpacked<Format>;
+  template <Form Of>
+  using Staged = Unpacked<Of>;
 
   /// What the starting number of a block with these activations has on top of kRounder, lane by lane.
   static Floats start_terms(const Floats* /*activations*/) { return from_raw(RawFloats{}); }
-  template <class Dot, class Format, size_t Vectors, size_t Rows>
-  DLLAMA_INLINE static void dot_block(const TileBlock& at, Ints (&dots)[Rows][Vectors]) {
+
+  template <class Dot, class Format, size_t Group, size_t Vectors, size_t Rows>
+  DLLAMA_INLINE static void dot_group(const TileBlock& at, Ints (&dots)[Rows][Vectors]) {
+    constexpr Form kForm = Format::kForm;
+    const auto bias = [&](size_t row) DLLAMA_INLINE { return bias_of<kForm, Group>(at.activations[row * at.stride]); };
     typename Dot::Sum sums[Rows][Vectors];
     unroll<Rows>([&](auto r) DLLAMA_INLINE {
-      unroll<Vectors>([&](auto v)
-                          DLLAMA_INLINE { sums[r][v] = Dot::start(bias_of<Format>(at.activations[r * at.stride])); });
+      unroll<Vectors>([&](auto v) DLLAMA_INLINE { sums[r][v] = Dot::start(bias(r)); });
     });
-    unroll<kQuads>([&](auto step) DLLAMA_INLINE {
-      constexpr size_t kQuad = step / 2 + step % 2 * 4;  // the two nibbles of a byte in turn
+    unroll<kQuads / kForm.groups>([&](auto step) DLLAMA_INLINE {
+      // A whole block takes the two nibbles of a byte in turn.
+      constexpr size_t kQuad = kForm.groups == 2 ? 4 * Group + step : step / 2 + step % 2 * 4;
       Bytes codes[Vectors];
-      unroll<Vectors>([&](auto v)
-                          DLLAMA_INLINE { codes[v] = Format::template codes<kQuad>(at.weights, at.row + v * kLanes); });
+      unroll<Vectors>([&](auto v) DLLAMA_INLINE {
+        codes[v] = Format::template codes<kQuad>(at.weights.block, at.row + v * kLanes);
+      });
       unroll<Rows>([&](auto r) DLLAMA_INLINE {
         unroll<Vectors>([&](auto v) DLLAMA_INLINE {
-          sums[r][v] = Dot::template add<kQuad>(sums[r][v], codes[v], at.activations[r * at.stride].values);
+          sums[r][v] = Dot::template add<kQuad, step == 0>(sums[r][v], codes[v], at.activations[r * at.stride].values);
         });
       });
     });
     unroll<Rows>([&](auto r) DLLAMA_INLINE {
-      unroll<Vectors>([&](auto v) DLLAMA_INLINE {
-        dots[r][v] = Dot::finish(sums[r][v], bias_of<Format>(at.activations[r * at.stride]));
-      });
+      unroll<Vectors>([&](auto v) DLLAMA_INLINE { dots[r][v] = Dot::finish(sums[r][v], bias(r)); });
     });
   }
 };
 
 /// The dot products times the activations' scale.
+template <Form Of>
 DLLAMA_INLINE inline Floats scaled_dots(Ints dots, const ActivationBlock& block) {
+  if constexpr (Of.groups == 2) return to_floats(dots) * block.scale;
   const Floats started = from_raw(reinterpret_cast<RawFloats>(dots));
 #if defined(__FMA__) || defined(__aarch64__)
   return multiply_add(started, Floats(block.scale), Floats(block.scaled_start));
 #else
   return (started - kRounder) * block.scale;
 #endif
+}
+
+template <class Isa, class Format, size_t Group, size_t Vectors, size_t Rows>
+DLLAMA_INLINE inline void add_group(const TileBlock& at, Floats (&sums)[Rows][Vectors]) {
+  constexpr Form kForm = Format::kForm;
+  Ints dots[Rows][Vectors];
+  Isa::template dot_group<typename Isa::template Dot<kForm.range>, Format, Group>(at, dots);
+  Scales scales[Vectors];
+  unroll<Vectors>([&](auto v)
+                      DLLAMA_INLINE { scales[v] = Format::template scales<Group>(at.weights, at.row + v * kLanes); });
+  unroll<Rows>([&](auto r) DLLAMA_INLINE {
+    const ActivationBlock& block = at.activations[r * at.stride];
+    const Floats total(kForm.groups == 1 ? block.scaled_sum : block.scale * static_cast<float>(half_sum<Group>(block)));
+    unroll<Vectors>([&](auto v) DLLAMA_INLINE {
+      if constexpr (kForm.has_shift) sums[r][v] = multiply_add(total, scales[v].shift, sums[r][v]);
+      sums[r][v] = multiply_add(scaled_dots<kForm>(dots[r][v], block), scales[v].scale, sums[r][v]);
+    });
+  });
 }
 
 /// Weights to pull towards the core while a tile runs: `step` bytes for each block, from `next` on.
@@ -99,30 +124,23 @@ DLLAMA_INLINE inline void integer_tile(TileBlock at, size_t blocks, Lookahead ah
     ahead.next += ahead.step;
 
     // Hiding these from the optimiser keeps it from giving each of the block's words a spilled offset of its own.
-    asm("" : "+r"(at.weights), "+r"(at.row));
-    Ints dots[Rows][Vectors];
-    Isa::template dot_block<typename Isa::template Dot<Format::kNarrow>, Format>(at, dots);
-    Floats scales[Vectors];
-    unroll<Vectors>([&](auto v) DLLAMA_INLINE { scales[v] = Format::scales(at.weights, at.row + v * kLanes); });
-    unroll<Rows>([&](auto r) DLLAMA_INLINE {
-      const ActivationBlock& block = at.activations[r * at.stride];
-      unroll<Vectors>([&](auto v) DLLAMA_INLINE {
-        sums[r][v] = multiply_add(scaled_dots(dots[r][v], block), scales[v], sums[r][v]);
-      });
-    });
-    at.weights += Format::kBytes;
+    asm("" : "+r"(at.weights.block), "+r"(at.row));
+    unroll<Format::kForm.groups>([&](auto group) DLLAMA_INLINE { add_group<Isa, Format, group>(at, sums); });
+    at.weights.block += Format::kBytes;
+    ++at.weights.index;
   }
   store_sums(sums, output);
 }
 
 /// Runs every row of the batch against `blocks` blocks of one panel. Between them the tiles prefetch the `next_bytes`
 /// bytes at `next`, so that memory is read at an even pace.
-template <class Isa, class Format>
-__attribute__((flatten)) void multiply_panel(const TileBlock& at, size_t blocks, size_t rows, const std::byte* next,
-                                             size_t next_bytes, const TileOutput& output) {
-  const size_t passes = rows == 1 ? 1 : ceil_div(rows, Isa::kTileRows) * kPanelVectors / Isa::kTileVectors;
+template <class Isa, class Format, size_t MostRows = Isa::kTileRows>
+__attribute__((flatten, noinline)) void multiply_panel(const TileBlock& at, size_t blocks, size_t rows,
+                                                       const std::byte* next, size_t next_bytes,
+                                                       const TileOutput& output) {
+  const size_t passes = rows == 1 ? 1 : ceil_div(rows, MostRows) * kPanelVectors / Isa::kTileVectors;
   Lookahead ahead{next, ceil_div(next_bytes, passes * blocks)};
-  for_each_tile<Isa::kTileRows>(rows, [&](size_t first, auto count) {
+  for_each_tile<MostRows>(rows, [&](size_t first, auto count) {
     constexpr size_t kVectors = count == 1 ? kPanelVectors : Isa::kTileVectors;
     for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes, ahead.next += ahead.step * blocks) {
       integer_tile<Isa, Format, kVectors, count>({at.weights, row, at.activations + first * at.stride, at.stride},
@@ -132,42 +150,55 @@ __attribute__((flatten)) void multiply_panel(const TileBlock& at, size_t blocks,
 }
 
 template <class Isa, class Format>
-__attribute__((noinline)) void multiply_unpacked_panel(const Product& product, const std::byte* panel, float* output) {
-  using Staged = typename Isa::template Staged<Format>;
+__attribute__((noinline)) void multiply_unpacked_panel(const Product& product, BlockCursor at, TileOutput output) {
+  using Staged = typename Isa::template Staged<Format::kForm>;
   constexpr size_t kMostBlocks = 24;  // as many as stay in the first-level cache
   alignas(kCacheLine) std::byte staged[kMostBlocks * Staged::kBytes];
-  const size_t blocks = product.columns / kBlock;
+  const size_t blocks = product.columns.size() / kBlock;
   const size_t step = ceil_div(blocks, ceil_div(blocks, kMostBlocks));
-  for (size_t first = 0; first < blocks; first += step) {
-    const size_t count = first + step < blocks ? step : blocks - first;
-    for (size_t block = 0; block < count; ++block, panel += Format::kBytes) {
-      for (size_t row = 0; row < kPanelRows; row += kLanes) Staged::unpack(panel, row, staged + block * Staged::kBytes);
+  for (size_t first = 0; first < blocks; first += step, output.accumulate = true) {
+    const bool last = first + step >= blocks;
+    const size_t count = last ? blocks - first : step;
+    for (std::byte* block = staged; block != staged + count * Staged::kBytes; block += Staged::kBytes) {
+      for (size_t row = 0; row < kPanelRows; row += kLanes) {
+        Staged::template unpack_scales<Format>(at, row, block);
+        Staged::template unpack_codes<Format>(at.block, row, block);
+      }
+      at.block += Format::kBytes;
+      ++at.index;
     }
-    multiply_panel<Isa, Staged>({staged, 0, product.blocks + first, product.input_stride / kBlock}, count, product.rows,
-                                panel, step * Format::kBytes,
-                                {output, product.output_stride, product.accumulate || first > 0,
-                                 first + count == blocks ? product.factors : nullptr});
+    multiply_panel<Isa, Staged>({{staged}, 0, product.blocks + first, product.input_stride / kBlock}, count,
+                                product.rows, at.block,
+                                step * Format::kBytes + (last ? Format::kLayout.first_block(product.columns) : 0),
+                                last ? output : TileOutput{output.values, output.stride, output.accumulate});
   }
 }
 
-template <class Isa, class Format>
+/// The most rows for which every tile unpacks for itself. Plain nibbles and bytes cost next to nothing to unpack.
+constexpr size_t most_rows_unstaged(Coding coding) {
+  if (coding.bits == 8) return SIZE_MAX;
+  return coding.bits == 4 && !coding.uses_table ? 19 : 1;
+}
+
+template <class Isa, WeightType Type>
 void multiply_integers(const Product& product) {
+  using Format = Packed<Type, Isa::kUnsignedBytes>;
   constexpr size_t kStreamLookahead = 4096;
-  const size_t blocks = product.columns / kBlock;
-  const size_t bytes = blocks * Format::kBytes;
+  constexpr size_t kMostRows = most_rows_unstaged(Format::kCoding);
+  const size_t bytes = panel_bytes(Type, product.columns);
   const bool one_pass = product.rows == 1 || (product.rows <= Isa::kTileRows && Isa::kTileVectors == kPanelVectors);
   for (size_t index = 0; index < product.panel_count; ++index) {
     const std::byte* panel = product.panels + index * bytes;
-    float* output = product.output + index * kPanelRows;
-    if constexpr (Format::kNarrow) {
-      if (product.rows >= Isa::kFewestRowsToUnpack) {
-        multiply_unpacked_panel<Isa, Format>(product, panel, output);
-        continue;
-      }
+    const BlockCursor at{panel + Format::kLayout.first_block(product.columns), panel,
+                         product.columns.begin % kSuperblock / kBlock};
+    const TileOutput output = output_of(product).at(0, index * kPanelRows);
+    if (product.rows <= kMostRows) {
+      multiply_panel<Isa, Format, kMostRows == 1 ? 1 : Isa::kTileRows>(
+          {at, 0, product.blocks, product.input_stride / kBlock}, product.columns.size() / kBlock, product.rows,
+          one_pass ? at.block + kStreamLookahead : panel + bytes, bytes, output);
+    } else if constexpr (kMostRows != SIZE_MAX) {
+      multiply_unpacked_panel<Isa, Format>(product, at, output);
     }
-    multiply_panel<Isa, Format>({panel, 0, product.blocks, product.input_stride / kBlock}, blocks, product.rows,
-                                panel + (one_pass ? kStreamLookahead : bytes), bytes,
-                                {output, product.output_stride, product.accumulate, product.factors});
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/functions.h"
 #include "kernels/weight_type.h"
 
 namespace dllama {
@@ -18,9 +19,12 @@ struct ActivationBlock {
   float scale;
   /// Minus the starting number times the scale, which takes it out again.
   float scaled_start;
-  int32_t start;
-  /// `start` less eight times the sum of the values, which makes up for nibbles that are read without their offset.
+  /// The starting number less eight times the sum, which makes up for nibbles that are read without their offset.
   int32_t nibble_start;
+  /// Of the values.
+  int16_t sum;
+  int16_t first_half_sum;
+  float scaled_sum;
 };
 
 /// output[row][weight row] = input[row] · weights[weight row], over consecutive panels.
@@ -28,7 +32,7 @@ struct Product {
   WeightType type;
   const std::byte* panels;
   size_t panel_count;
-  size_t columns;
+  Range columns;                  ///< as they were packed
   const ActivationBlock* blocks;  ///< read for quantised weights
   const float* floats;            ///< read for the others
   size_t input_stride;            ///< in columns
@@ -39,10 +43,11 @@ struct Product {
   bool accumulate = false;
   /// If given, each row's finished sums are multiplied by its factor.
   const float* factors = nullptr;
+  /// If given, a value for each weight row that is added last.
+  const float* bias = nullptr;
 };
 
 /// One KV head's page holds keys as [channel][position], then values as [position][channel].
-inline constexpr size_t kPagePositions = 64;
 /// Attention is computed in spans that start at multiples of this, whatever the batch or the thread count.
 inline constexpr size_t kSpanPages = 4;
 inline constexpr size_t kSpanPositions = kSpanPages * kPagePositions;
@@ -53,17 +58,23 @@ struct SoftmaxPart {
   float sum;
 };
 
+/// The positions of a span that a query sees.
+struct Visible {
+  uint32_t begin;
+  uint32_t end;
+};
+
 /// Some queries of one KV head against one span of its cache.
 struct AttentionSpan {
   const Half* pages[kSpanPages];
   const Half* next_page;  ///< to prefetch; any address will do
   size_t head_size;
   size_t query_count;
-  const float* queries;     ///< [query][head_size], already scaled
-  const uint32_t* visible;  ///< positions that each query sees: at least 1, never decreasing
-  float* scores;            ///< scratch of [query][kSpanPositions]
-  float* values;            ///< out: [query][head_size], not yet divided by the sum
-  SoftmaxPart* parts;       ///< out: [query]
+  const float* queries;    ///< [query][head_size], already scaled
+  const Visible* visible;  ///< [query]: never empty, and neither bound ever decreases
+  float* scores;           ///< scratch of [query][kSpanPositions]
+  float* values;           ///< out: [query][head_size], not yet divided by the sum
+  SoftmaxPart* parts;      ///< out: [query]
 };
 
 /// A value that dwarfs the others of its block. It is kept apart, since a scale that fits it would erase them.
@@ -74,8 +85,6 @@ struct __attribute__((packed)) Outlier {
 
 inline constexpr size_t kMostOutliersInBlock = 4;
 
-enum class RopeLayout : uint8_t { AdjacentPairs, Halves };
-
 struct KernelSet {
   const char* name;
 
@@ -85,8 +94,14 @@ struct KernelSet {
 
   /// output = values * weights. Returns the sum of the values' squares, which is the rest of an RMS norm.
   float (*weigh)(const float* values, const float* weights, size_t count, float* output);
-  /// gate = silu(gate) * up
-  void (*swiglu)(float* gate, const float* up, size_t count);
+  /// The same bits on every device: lane i of 32 adds up every 32nd product, unfused, and the lanes are folded in
+  /// halves.
+  float (*ordered_dot)(const float* left, const float* right, size_t count);
+  /// A layer norm.
+  void (*standardize)(const float* values, const float* weights, const float* bias, float epsilon, size_t count,
+                      float* output);
+  /// values = activation(values) * factors, unless those are null
+  void (*activate)(Curve curve, float* values, const float* factors, size_t count);
   /// target = target * target_factor + source * source_factor
   void (*blend)(float* target, float target_factor, const float* source, float source_factor, size_t count);
   /// `turns` holds head_size / 2 cosines, then as many sines.

@@ -11,18 +11,13 @@ namespace {
 
 template <class Isa>
 void multiply(const Product& product) {
-  switch (product.type) {
-    case WeightType::F32:
-      return multiply_float_panels<float>(product);
-    case WeightType::F16:
-      return multiply_float_panels<Half>(product);
-    case WeightType::BF16:
-      return multiply_float_panels<BrainHalf>(product);
-    case WeightType::Q40:
-      return multiply_integers<Isa, Q40Format>(product);
-    case WeightType::Q80:
-      return multiply_integers<Isa, Q80Format<Isa::kUnsignedBytes>>(product);
-  }
+  with_type(product.type, [&](auto type) {
+    if constexpr (info(type).is_quantized()) {
+      multiply_integers<Isa, type>(product);
+    } else {
+      multiply_float_panels<StoredFloat<type>>(product);
+    }
+  });
 }
 
 template <class Isa>
@@ -31,7 +26,9 @@ constexpr KernelSet make_kernel_set(const char* name) {
           .multiply = multiply<Isa>,
           .quantize = quantize<Isa>,
           .weigh = weigh,
-          .swiglu = swiglu,
+          .ordered_dot = ordered_dot,
+          .standardize = standardize,
+          .activate = activate,
           .blend = blend,
           .rotate = rotate,
           .store_position = store_position,

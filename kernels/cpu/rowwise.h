@@ -17,12 +17,38 @@ __attribute__((flatten)) inline float weigh(const float* values, const float* we
   return sum_of(squares);
 }
 
-__attribute__((flatten)) inline void swiglu(float* gate, const float* up, size_t count) {
+__attribute__((flatten)) inline float ordered_dot(const float* left, const float* right, size_t count) {
+  Floats sums[kBlockVectors];
+  for (Floats& sum : sums) sum = Floats(0.0F);
+  for (const float* end = left + count; left != end; left += kBlock, right += kBlock) {
+    unroll<kBlockVectors>([&](auto v) { sums[v] += load(left + v * kLanes) * load(right + v * kLanes); });
+  }
+  for (size_t half = kBlockVectors / 2; half > 0; half /= 2) {
+    for (size_t v = 0; v < half; ++v) sums[v] += sums[v + half];
+  }
+  return sum_of(sums[0]);
+}
+
+__attribute__((flatten)) inline void standardize(const float* values, const float* weights, const float* bias,
+                                                 float epsilon, size_t count, float* output) {
+  const auto mean_of = [&](auto map) {
+    Floats sums(0.0F);
+    for (size_t block = 0; block < count; block += kBlock) sums += over_block(values + block, map, kSum);
+    return sum_of(sums) / static_cast<float>(count);
+  };
+  const float mean = mean_of([](Floats x) { return x; });
+  const float factor = 1 / __builtin_sqrtf(mean_of([&](Floats x) { return (x - mean) * (x - mean); }) + epsilon);
   for (size_t i = 0; i < count; i += kLanes) {
-    const Floats x = load(gate + i);
-    const Floats decay = exp_of_nonpositive(-xsimd::abs(x));
-    const Floats silu = xsimd::select(x < Floats(0.0F), x * decay, x) / (decay + 1.0F);
-    (silu * load(up + i)).store_unaligned(gate + i);
+    multiply_add((load(values + i) - mean) * factor, load(weights + i), load(bias + i)).store_unaligned(output + i);
+  }
+}
+
+__attribute__((flatten)) inline void activate(Curve curve, float* values, const float* factors, size_t count) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const Floats x = load(values + i);
+    const Floats decay = exp_of_nonpositive(-xsimd::abs(x) * multiply_add(x * curve.cubic, x, Floats(curve.linear)));
+    const Floats y = xsimd::select(x < Floats(0.0F), x * decay, x) / (decay + 1.0F);
+    (factors != nullptr ? y * load(factors + i) : y).store_unaligned(values + i);
   }
 }
 

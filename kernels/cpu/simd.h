@@ -36,6 +36,8 @@ constexpr int32_t kRounderBits = 0x4B400000;
 
 using RawFloats = float __attribute__((vector_size(kLanes * 4)));
 using Ints = int32_t __attribute__((vector_size(kLanes * 4)));
+using Words = uint32_t __attribute__((vector_size(kLanes * 4)));
+using Table = uint8_t __attribute__((vector_size(16)));
 using Shorts = int16_t __attribute__((vector_size(kLanes * 4)));
 using Bytes = uint8_t __attribute__((vector_size(kLanes * 4)));
 using BytePerLane = int8_t __attribute__((vector_size(kLanes)));
@@ -115,13 +117,34 @@ inline void store(Floats values, Half* target) {
   std::memcpy(target, &halves, sizeof halves);
 }
 
-inline Floats load(const int8_t* source) {
+inline Ints load_widened(const int8_t* source) {
 #if defined(__AVX512F__)
-  return to_floats(reinterpret_cast<Ints>(_mm512_maskz_cvtepi8_epi32(0xFFFF, load_as<__m128i>(source))));
+  return reinterpret_cast<Ints>(_mm512_maskz_cvtepi8_epi32(0xFFFF, load_as<__m128i>(source)));
 #elif defined(__AVX2__)
-  return to_floats(reinterpret_cast<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(source))));
+  return reinterpret_cast<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(source)));
+#elif defined(__aarch64__)
+  return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(load_as<int32_t>(source))))));
 #else
-  return to_floats(__builtin_convertvector(load_as<BytePerLane>(source), Ints));
+  return __builtin_convertvector(load_as<BytePerLane>(source), Ints);
+#endif
+}
+
+inline Floats load(const int8_t* source) { return to_floats(load_widened(source)); }
+
+/// The indices must be below 16.
+inline Bytes look_up(Table table, Bytes indices) {
+#if defined(__AVX512F__)
+  const __m512i tables = _mm512_maskz_broadcast_i32x4(0xFFFF, reinterpret_cast<__m128i>(table));
+  return reinterpret_cast<Bytes>(_mm512_shuffle_epi8(tables, reinterpret_cast<__m512i>(indices)));
+#elif defined(__AVX2__)
+  const __m256i tables = _mm256_broadcastsi128_si256(reinterpret_cast<__m128i>(table));
+  return reinterpret_cast<Bytes>(_mm256_shuffle_epi8(tables, reinterpret_cast<__m256i>(indices)));
+#elif defined(__aarch64__)
+  return vqtbl1q_u8(table, indices);
+#else
+  Bytes values{};
+  for (size_t i = 0; i < sizeof(Bytes); ++i) values[i] = table[indices[i]];
+  return values;
 #endif
 }
 

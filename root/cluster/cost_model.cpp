@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <cmath>
 #include "common/model/rank.h"
 
 namespace dllama {
@@ -27,9 +28,10 @@ std::array<double, 3> compute_seconds(const ModelSpec& spec, const Plan& plan, c
     for (const Slice& slice : slices_of(spec, plan.shards[rank])) {
       const Role role = slice.id.role;
       const Work part = role < Role::AttentionNorm ? kOutput : role < Role::FeedForwardNorm ? kAttention : kFeedForward;
-      const size_t products = part == kOutput || rows == 1 ? 0 : rows * slice.rows.size() * slice.columns.size();
-      seconds[part] += kOtherWork * std::max(static_cast<double>(slice.bytes()) / speed.stream_bytes_per_second,
-                                             static_cast<double>(products) / speed.products_per_second);
+      const double products =
+          part == kOutput || rows == 1 ? 0 : static_cast<double>(rows * products_per_row(spec, slice));
+      seconds[part] += kOtherWork * std::max(bytes_read(spec, slice, rows) / speed.stream_bytes_per_second,
+                                             products / speed.products_per_second);
     }
     for (size_t part = 0; part < slowest.size(); ++part) slowest[part] = std::max(slowest[part], seconds[part]);
   }
@@ -99,17 +101,29 @@ double predict(const ModelSpec& spec, const Plan& plan, const Survey& survey, si
 
 }  // namespace
 
+size_t products_per_row(const ModelSpec& spec, const Slice& slice) {
+  return (slice.experts > 1 ? spec.active_experts : 1) * slice.rows.size() * slice.columns.size();
+}
+
+double bytes_read(const ModelSpec& spec, const Slice& slice, size_t rows) {
+  const double unchosen =
+      slice.experts > 1 ? 1 - static_cast<double>(spec.active_experts) / static_cast<double>(spec.experts) : 0;
+  return static_cast<double>(slice.packed_bytes()) * (1 - std::pow(unchosen, rows));
+}
+
 double predict_token_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey) {
   return predict(spec, plan, survey, 1, 1);
 }
 
 double predict_prompt_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, size_t tokens) {
-  const size_t chunks = prompt_chunks(plan, tokens);
+  const size_t chunks = prompt_chunks(spec, plan, tokens);
   return predict(spec, plan, survey, ceil_div(tokens, chunks), chunks);
 }
 
-size_t prompt_chunks(const Plan& plan, size_t tokens) {
-  if (plan.has_one_stage()) return ceil_div(tokens, kMostStepRows);
+size_t prompt_chunks(const ModelSpec& spec, const Plan& plan, size_t tokens) {
+  // Half a step's activations stay in a CPU's cache. Experts and GPUs need more rows to make a pass worth while.
+  const bool wants_many_rows = spec.experts > 1 || plan.shards[0].gpu_layers > 0;
+  if (plan.has_one_stage()) return ceil_div(tokens, wants_many_rows ? kMostStepRows : kMostStepRows / 2);
   return ceil_div(tokens, std::clamp<size_t>(tokens / (6 * plan.shards.size()), 18, 96));
 }
 

@@ -6,11 +6,15 @@
 
 namespace dllama {
 
+/// Of a stack, only the chosen experts count.
+size_t products_per_row(const ModelSpec& spec, const Slice& slice);
+double bytes_read(const ModelSpec& spec, const Slice& slice, size_t rows);
+
 /// Early in a sequence, where the weights outweigh the KV cache.
 double predict_token_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey);
 double predict_prompt_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, size_t tokens);
 
 /// How many steps a prompt is cut into. A chain of stages gets small ones, so that all its stages work at once.
-size_t prompt_chunks(const Plan& plan, size_t tokens);
+size_t prompt_chunks(const ModelSpec& spec, const Plan& plan, size_t tokens);
 
 }  // namespace dllama

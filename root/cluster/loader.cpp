@@ -28,19 +28,22 @@ std::vector<Slice> pieces_of(const std::vector<Slice>& slices) {
 
 /// Hashes the slice as stored, with all else that decides the bytes to be sent, so nothing is converted to find it.
 std::string content_key(const Model& model, const Slice& slice) {
-  const WeightType stored_type = model.tensors[slice.id.index()].type;
+  const WeightType stored_type = model.tensor(slice.id).type;
   const std::unique_ptr<XXH3_state_t, XXH_errorcode (*)(XXH3_state_t*)> state(XXH3_createState(), XXH3_freeState);
-  const std::string form = fmt::format("{} {} {} {}", info(stored_type).name, info(slice.type).name, slice.rows.size(),
-                                       slice.columns.size());
+  const std::string form =
+      fmt::format("{} {} {} {} {} {}", info(stored_type).name, info(slice.type).name, slice.experts, slice.rows.size(),
+                  slice.columns.size(), slice.columns.begin % info(stored_type).unit_columns);
   XXH3_128bits_reset(state.get());
   XXH3_128bits_update(state.get(), form.data(), form.size());
-  const StoredRows rows = model.stored_rows(slice);
-  const size_t size = row_bytes(stored_type, slice.columns.size());
-  if (size == rows.stride) XXH3_128bits_update(state.get(), rows.data, rows.count * size);
-  for (size_t row = 0; size != rows.stride && row < rows.count; ++row) {
-    const std::byte* start = rows.data + row * rows.stride;
-    for (size_t offset = 0; offset < size; offset += 64) __builtin_prefetch(start + 2 * rows.stride + offset);
-    XXH3_128bits_update(state.get(), start, size);
+  const size_t size = stored_bytes(stored_type, slice.columns).size();
+  for (Slice matrix = slice; matrix.id.expert < slice.experts; ++matrix.id.expert) {
+    const StoredRows rows = model.stored_rows(matrix);
+    if (size == rows.stride) XXH3_128bits_update(state.get(), rows.data, rows.count * size);
+    for (size_t row = 0; size != rows.stride && row < rows.count; ++row) {
+      const std::byte* start = rows.data + row * rows.stride;
+      for (size_t offset = 0; offset < size; offset += 64) __builtin_prefetch(start + 2 * rows.stride + offset);
+      XXH3_128bits_update(state.get(), start, size);
+    }
   }
   const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
   return {reinterpret_cast<const char*>(&hash), sizeof hash};
@@ -164,17 +167,15 @@ class Loader {
     const size_t count = std::min(most_pieces, own_pieces_.size() - own_done_);
     pool_.run(count, [&](size_t index, size_t thread) {
       const Slice& piece = own_pieces_[own_done_ + index];
-      if (!is_converted(piece)) return root_.weights().load(piece, model_.stored_rows(piece));
+      if (!is_converted(piece)) return root_.load(piece, model_.stored_rows(piece));
       buffers_[thread].resize(piece.bytes());
       model_.copy_rows(piece, buffers_[thread].data());
-      root_.weights().load(piece, {buffers_[thread].data(), piece.row_size(), piece.rows.size()});
+      root_.load(piece, {buffers_[thread].data(), piece.row_size(), piece.rows.size()});
     });
     own_done_ += count;
   }
 
-  [[nodiscard]] bool is_converted(const Slice& slice) const {
-    return model_.tensors[slice.id.index()].type != slice.type;
-  }
+  [[nodiscard]] bool is_converted(const Slice& slice) const { return model_.tensor(slice.id).type != slice.type; }
 
   Nodes& nodes_;
   Mesh& mesh_;

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "common/model/local_node.h"
 #include "common/net/address.h"
 #include "common/net/handshake.h"
 #include "common/net/mesh.h"
-#include "common/system/local_node.h"
 
 namespace dllama {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "common/model/footprint.h"
 #include "common/model/rank.h"
 #include "common/system/report.h"
 #include "root/cluster/cost_model.h"
@@ -17,7 +18,7 @@ constexpr size_t kTypicalTokens = 256;
 /// Twice the messages pay only if each rank has enough work to do meanwhile, and one hop is all there is to hide.
 bool should_send_early(const ModelSpec& spec, const PlanRequest& request, size_t ranks) {
   constexpr size_t kFewestWeights = 1 << 20;
-  return ranks > 1 && weights_per_spell(spec, Role::AttentionNorm) / ranks >= kFewestWeights &&
+  return ranks > 1 && can_start_early(spec) && weights_per_spell(spec, Role::AttentionNorm) / ranks >= kFewestWeights &&
          !should_scatter(ranks, PartialSumCodec::usual_bytes(request.exchange_type, spec.width));
 }
 
@@ -43,7 +44,7 @@ std::optional<Plan> cut_model(const ModelSpec& spec, const PlanRequest& request,
 
 bool fits(const ModelSpec& spec, const Plan& plan, const Survey& survey) {
   for (size_t rank = 0; rank < survey.size(); ++rank) {
-    if (Rank::memory_needed(spec, plan.shards[rank], plan.kv_pages) > survey[rank].free_memory) return false;
+    if (memory_needed(spec, plan.shards[rank], plan.kv_pages) > survey[rank].free_memory) return false;
   }
   return true;
 }
@@ -71,7 +72,7 @@ std::optional<Plan> best_plan(const ModelSpec& spec, const PlanRequest& request,
   std::string needs;
   for (size_t rank = 0; rank < survey.size(); ++rank) {
     needs += fmt::format("{}{} needs {} and has {} free", rank == 0 ? "" : ", ", survey[rank].name,
-                         format_bytes(Rank::memory_needed(spec, plan.shards[rank], plan.kv_pages)),
+                         format_bytes(memory_needed(spec, plan.shards[rank], plan.kv_pages)),
                          format_bytes(survey[rank].free_memory));
   }
   throw DoesNotFit("the model does not fit in memory with a context of {} tokens: {}", request.context, needs);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "common/model/footprint.h"
 #include "common/model/rank.h"
 #include "common/system/function_ref.h"
 
@@ -50,8 +51,8 @@ std::optional<std::vector<Range>> balance(size_t units, size_t ranks, size_t lea
 
 /// Fractions in proportion to the weights, except that a rank whose memory is full passes the rest on.
 std::vector<double> fractions_within_memory(const ModelSpec& spec, size_t kv_pages, std::span<const Claim> claims) {
-  const auto fixed = static_cast<double>(Rank::memory_needed(spec, {{0, spec.layers}}, kv_pages));
-  const double shared = static_cast<double>(Rank::memory_needed(spec, whole_model(spec), kv_pages)) - fixed;
+  const auto fixed = static_cast<double>(memory_needed(spec, {{0, spec.layers}}, kv_pages));
+  const double shared = static_cast<double>(memory_needed(spec, whole_model(spec), kv_pages)) - fixed;
   std::vector<double> fractions(claims.size());
   double scale = 0;
   for (size_t round = 0; round <= claims.size(); ++round) {
@@ -87,7 +88,7 @@ std::optional<std::vector<Shard>> share_tensors(const ModelSpec& spec, size_t kv
     const auto ranges = balance(ceil_div(total, unit), claims.size(), least, [&](size_t rank, Range units) {
       const Shard shard = with(rank, units);
       const bool fits =
-          claims[rank].memory == UINT64_MAX || Rank::memory_needed(spec, shard, kv_pages) <= claims[rank].memory;
+          claims[rank].memory == UINT64_MAX || memory_needed(spec, shard, kv_pages) <= claims[rank].memory;
       return fits ? time_of(rank, shard) : kImpossible;
     });
     for (size_t rank = 0; ranges && rank < claims.size(); ++rank) shards[rank] = with(rank, (*ranges)[rank]);
@@ -119,7 +120,7 @@ std::optional<std::vector<Shard>> share_layers(const ModelSpec& spec, size_t kv_
     return shard;
   };
   const auto ranges = balance(spec.layers, claims.size(), 1, [&](size_t rank, Range layers) {
-    const bool fits = Rank::memory_needed(spec, shard_of(rank, layers), kv_pages) <= claims[rank].memory;
+    const bool fits = memory_needed(spec, shard_of(rank, layers), kv_pages) <= claims[rank].memory;
     return fits ? static_cast<double>(layers.size()) / claims[rank].weight : kImpossible;
   });
   if (!ranges) return std::nullopt;

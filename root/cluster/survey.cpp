@@ -8,8 +8,8 @@
 
 #include "common/net/control.h"
 #include "common/system/files.h"
-#include "common/system/range.h"
 #include "common/system/report.h"
+#include "kernels/range.h"
 
 namespace dllama {
 namespace {

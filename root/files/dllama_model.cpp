@@ -14,7 +14,8 @@ enum Key : int32_t {
   kHeads,
   kKvHeads,
   kExperts,
-  kVocabulary = 9,
+  kActiveExperts,
+  kVocabulary,
   kContext,
   kRopeTheta = 12,
   kWeightType,
@@ -25,21 +26,23 @@ enum Key : int32_t {
   kRopeType,
   kHeadSize,
   kNormEpsilon,
-  kLastKey,
+  kExpertHidden,
 };
 
 constexpr int32_t kLlama = 0xABCD00;
 /// By the file's own numbering.
 constexpr std::array kMatrixTypes{WeightType::F32, WeightType::F16, WeightType::Q40, WeightType::Q80};
 
-ModelSpec read_spec(const KeyedHeader& header) {
-  if (const int32_t id = header.get(kArchitecture); id != kLlama) {
-    const bool current = header.has(kWeightType);
-    throw Error("the architecture '{}' is not supported", id == kLlama + 1   ? (current ? "Qwen3" : "Grok-1")
-                                                          : id == kLlama + 2 ? (current ? "Qwen3 MoE" : "Mixtral")
-                                                                             : std::to_string(id));
-  }
-  if (header.get(kExperts) != 0) throw Error("a mixture of experts is not supported");
+const Architecture& read_architecture(const KeyedHeader& header) {
+  const bool current = header.has(kWeightType);
+  const int32_t id = header.get(kArchitecture);
+  if (id == kLlama) return find_architecture("llama");
+  if (id == kLlama + 1) return find_architecture(current ? "qwen3" : "Grok-1");
+  if (id == kLlama + 2) return find_architecture(current ? "qwen3moe" : "Mixtral of May 2024");
+  return find_architecture(std::to_string(id));
+}
+
+ModelSpec read_spec(const KeyedHeader& header, const Architecture& architecture) {
   ModelSpec spec{.width = header.size(kWidth),
                  .hidden = header.size(kHidden),
                  .layers = header.size(kLayers),
@@ -49,39 +52,48 @@ ModelSpec read_spec(const KeyedHeader& header) {
                  .vocabulary = header.size(kVocabulary),
                  .context = header.size(kContext)};
   if (spec.head_size == 0 && spec.heads > 0) spec.head_size = spec.width / spec.heads;
+  if (header.get(kExperts) != 0) {
+    spec.experts = header.size(kExperts);
+    spec.active_experts = header.size(kActiveExperts);
+    spec.hidden = header.size(kExpertHidden);
+  }
   spec.validate_sizes();
+  architecture.apply_to(spec);
 
   const int32_t epsilon = header.get(kNormEpsilon, 5);
   if (epsilon != 5 && epsilon != 6) throw Error("the norm epsilon code {} is not supported", epsilon);
   spec.norm_epsilon = epsilon == 5 ? 1e-5F : 1e-6F;
   if (header.size(kRopeType) > 2) throw Error("the RoPE type {} is not supported", header.get(kRopeType));
-  spec.rope_layout = header.get(kRopeType) == 1 ? RopeLayout::Halves : RopeLayout::AdjacentPairs;
-  spec.rope_frequencies = rope_frequencies(spec.head_size, header.get(kRopeTheta, 10000));
-  if (header.get(kScalingFactor, 1) != 1) {
-    const auto number = [&](Key key) -> double { return header.get(key); };
-    apply_llama3_scaling(spec.rope_frequencies, {number(kScalingFactor), number(kLowFrequencyFactor),
-                                                 number(kHighFrequencyFactor), number(kOriginalContext)});
-  }
+  spec.rope_layout = header.get(kRopeType) == 1 ? RopeLayout::Halves : architecture.rope_layout;
   return spec;
 }
 
-std::vector<TensorId> file_order(const ModelSpec& spec) {
-  std::vector<TensorId> order{{Role::Embedding}};
-  for (size_t layer = 0; layer < spec.layers; ++layer) {
-    for (const Role role : {Role::Query, Role::Key, Role::Value, Role::AttentionOut, Role::Gate, Role::Down, Role::Up,
-                            Role::AttentionNorm, Role::FeedForwardNorm}) {
-      order.push_back({role, layer});
+RopeSettings read_rope(const KeyedHeader& header) {
+  const auto number = [&](Key key, int32_t fallback = 0) -> double { return header.get(key, fallback); };
+  if (number(kScalingFactor, 1) == 1) return {number(kRopeTheta, 10000)};
+  return {number(kRopeTheta, 10000), RopeSettings::Scaling::Llama3, number(kScalingFactor),
+          number(kOriginalContext),  number(kLowFrequencyFactor),   number(kHighFrequencyFactor)};
+}
+
+void for_each_in_file(const ModelSpec& spec, FunctionRef<void(TensorId)> visit) {
+  const auto visit_all = [&](std::initializer_list<Role> roles, size_t layer = 0, size_t expert = 0) {
+    for (const Role role : roles) {
+      if (spec.has(role)) visit({role, layer, expert});
     }
+  };
+  visit_all({Role::Embedding});
+  for (size_t layer = 0; layer < spec.layers; ++layer) {
+    visit_all({Role::Query, Role::Key, Role::Value, Role::AttentionOut, Role::Router}, layer);
+    for (size_t expert = 0; expert < spec.experts; ++expert)
+      visit_all({Role::Gate, Role::Down, Role::Up}, layer, expert);
+    visit_all({Role::QueryNorm, Role::KeyNorm, Role::AttentionNorm, Role::FeedForwardNorm}, layer);
   }
-  order.insert(order.end(), {{Role::OutputNorm}, {Role::Output}});
-  return order;
+  visit_all({Role::OutputNorm, Role::Output});
 }
 
-WeightType stored_type(TensorId id, WeightType matrix_type) {
-  return id.is_norm() || id.role == Role::Embedding ? WeightType::F32 : matrix_type;
-}
+WeightType stored_type(TensorId id, WeightType matrix_type) { return id.is_matrix() ? matrix_type : WeightType::F32; }
 
-uint64_t stored_bytes(const ModelSpec& spec, TensorId id, WeightType matrix_type) {
+uint64_t bytes_in_file(const ModelSpec& spec, TensorId id, WeightType matrix_type) {
   return spec.shape(id.role).rows * row_bytes(stored_type(id, matrix_type), spec.shape(id.role).columns);
 }
 
@@ -89,7 +101,7 @@ uint64_t stored_bytes(const ModelSpec& spec, TensorId id, WeightType matrix_type
 WeightType find_matrix_type(const KeyedHeader& header, const ModelSpec& spec, uint64_t tensor_bytes) {
   const auto bytes_with = [&](WeightType type) {
     uint64_t bytes = 0;
-    for (const TensorId id : file_order(spec)) bytes += stored_bytes(spec, id, type);
+    for (const TensorId id : spec.tensor_ids()) bytes += spec.stack_size(id.role) * bytes_in_file(spec, id, type);
     return bytes;
   };
   if (header.has(kWeightType)) {
@@ -112,16 +124,17 @@ WeightType find_matrix_type(const KeyedHeader& header, const ModelSpec& spec, ui
 Model read_dllama_model(const MappedFile& file) {
   ByteReader reader(file.bytes());
   reader.read<uint32_t>();
-  const KeyedHeader header(reader, kLastKey);
-  Model model{read_spec(header)};
+  const KeyedHeader header(reader, kExpertHidden);
+  const Architecture& architecture = read_architecture(header);
+  Model model{read_spec(header, architecture), {}, &architecture, read_rope(header)};
   const WeightType matrix_type = find_matrix_type(header, model.spec, reader.left());
-  const auto name_of = [](TensorId id) { return std::to_string(id.index()); };
+  const auto name_of = [](TensorId id) { return fmt::format("{}.{}", id.index(), id.expert); };
   const auto owner = std::make_shared<MappedFile>(file);
   NamedTensors tensors;
-  for (const TensorId id : file_order(model.spec)) {
+  for_each_in_file(model.spec, [&](TensorId id) {
     tensors[name_of(id)] = {stored_type(id, matrix_type), model.spec.shape(id.role),
-                            reader.take(stored_bytes(model.spec, id, matrix_type)).data(), owner};
-  }
+                            reader.take(bytes_in_file(model.spec, id, matrix_type)).data(), owner};
+  });
   model.adopt(std::move(tensors), name_of);
   return model;
 }

@@ -27,6 +27,7 @@ struct Header {
   int32_t begin = -1;
   std::vector<int32_t> ends;
   std::optional<bool> adds_begin;
+  std::string_view chat_template;
 };
 
 Header read_header(ByteReader& reader) {
@@ -42,7 +43,8 @@ Header read_header(ByteReader& reader) {
   const KeyedHeader header(reader, kAddsBegin);
   result = {header.size(kSize), header.get(kBegin, -1), {header.get(kEnd, -1), header.get(kChatEnd, -1)}};
   if (header.has(kAddsBegin)) result.adds_begin = header.get(kAddsBegin) != 0;
-  reader.take(header.size(kTemplateBytes) + header.size(kStopBytes));
+  result.chat_template = reader.text(header.size(kTemplateBytes));
+  reader.take(header.size(kStopBytes));
   ByteReader ends(reader.take(header.size(kEndCount), sizeof(int32_t)));
   while (ends.left() > 0) result.ends.push_back(ends.read<int32_t>());
   return result;
@@ -99,7 +101,7 @@ void mark_byte_level(Vocabulary& vocabulary) {
 Vocabulary read_dllama_tokenizer(const MappedFile& file) {
   ByteReader reader(file.bytes());
   const Header header = read_header(reader);
-  Vocabulary vocabulary;
+  Vocabulary vocabulary{.chat_template = std::string(header.chat_template)};
   for (size_t id = 0; id < header.size; ++id) {
     const auto score = reader.read<float>();
     vocabulary.tokens.push_back({std::string(reader.text(reader.read<uint32_t>())), TokenKind::Normal, score});

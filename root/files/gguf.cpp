@@ -42,19 +42,22 @@ double read_number(ByteReader& reader, uint32_t type, std::string_view key) {
   }
 }
 
-WeightType weight_type(uint32_t id, std::string_view tensor) {
-  constexpr std::array<std::string_view, 40> kNames{
-      "F32",    "F16",   "Q4_0",  "Q4_1",   "",      "",      "Q5_0",    "Q5_1",   "Q8_0",    "Q8_1",
-      "Q2_K",   "Q3_K",  "Q4_K",  "Q5_K",   "Q6_K",  "Q8_K",  "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S",
-      "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8",    "I16",   "I32",     "I64",    "F64",     "IQ1_M",
-      "BF16",   "",      "",      "",       "TQ1_0", "TQ2_0", "",        "",       "",        "MXFP4"};
-  const std::string name = id < kNames.size() && !kNames[id].empty() ? std::string(kNames[id]) : std::to_string(id);
-  if (name == "F32") return WeightType::F32;
-  if (name == "F16") return WeightType::F16;
-  if (name == "BF16") return WeightType::BF16;
-  if (name == "Q4_0") return WeightType::Q40;
-  if (name == "Q8_0") return WeightType::Q80;
-  throw Error("the tensor {} has type {}; the supported types are Q4_0, Q8_0, F16, BF16 and F32", tensor, name);
+/// By GGUF's numbers.
+constexpr std::array<std::string_view, 40> kTypeNames{
+    "F32",    "F16",   "Q4_0",  "Q4_1",   "",      "",      "Q5_0",    "Q5_1",   "Q8_0",    "Q8_1",
+    "Q2_K",   "Q3_K",  "Q4_K",  "Q5_K",   "Q6_K",  "Q8_K",  "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S",
+    "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8",    "I16",   "I32",     "I64",    "F64",     "IQ1_M",
+    "BF16",   "",      "",      "",       "TQ1_0", "TQ2_0", "",        "",       "",        "MXFP4"};
+
+/// By WeightType.
+constexpr std::array<uint32_t, kWeightTypes.size()> kTypeNumbers{0, 1, 30, 2, 8, 3, 6, 7, 10, 11, 12, 13, 14, 20, 23};
+
+WeightType weight_type(uint32_t number, std::string_view tensor) {
+  const auto* found = std::find(kTypeNumbers.begin(), kTypeNumbers.end(), number);
+  if (found != kTypeNumbers.end()) return static_cast<WeightType>(found - kTypeNumbers.begin());
+  const bool is_named = number < kTypeNames.size() && !kTypeNames[number].empty();
+  throw Error("the tensor {} has type {}, which is not supported; a K-quant such as Q4_K_M is", tensor,
+              is_named ? std::string(kTypeNames[number]) : std::to_string(number));
 }
 
 template <class T>
@@ -65,6 +68,8 @@ T only_value(const std::vector<T>& values, std::optional<T> fallback, std::strin
 }
 
 }  // namespace
+
+uint32_t gguf_type_number(WeightType type) { return kTypeNumbers[static_cast<size_t>(type)]; }
 
 Gguf::Gguf(MappedFile file) : file_(std::move(file)) {
   ByteReader reader(file_.bytes());

@@ -46,6 +46,13 @@ class Gguf {
   size_t tensor_list_offset_ = 0;
 };
 
+uint32_t gguf_type_number(WeightType type);
+
+/// What a Gemma 3 file leaves unsaid: its 27B size divides scores by the root of its width for each head.
+float gguf_score_divisor(const Architecture& architecture, const ModelSpec& spec);
+
+enum class GgufTokenType : uint8_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
+
 Model read_gguf_model(const Gguf& gguf);
 Vocabulary read_gguf_vocabulary(const Gguf& gguf);
 

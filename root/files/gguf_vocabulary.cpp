@@ -5,13 +5,10 @@ namespace dllama {
 namespace {
 
 TokenEntry read_token(std::string_view text, double type, bool sentence_piece) {
-  constexpr double kUnknown = 2;
-  constexpr double kControl = 3;
-  constexpr double kUserDefined = 4;
-  constexpr double kUnused = 5;
-  if (type == kUnknown || type == kControl) return {std::string(text), TokenKind::Control};
-  if (type == kUserDefined) return {std::string(text), TokenKind::Added};
-  if (type == kUnused) return {};
+  const auto is = [&](GgufTokenType known) { return type == static_cast<int>(known); };
+  if (is(GgufTokenType::Unknown) || is(GgufTokenType::Control)) return {std::string(text), TokenKind::Control};
+  if (is(GgufTokenType::UserDefined)) return {std::string(text), TokenKind::Added};
+  if (is(GgufTokenType::Unused)) return {};
   return read_merged_token(text, sentence_piece);
 }
 
@@ -55,6 +52,7 @@ Vocabulary read_gguf_vocabulary(const Gguf& gguf) {
        {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}) {
     if (gguf.has(key)) vocabulary.end_tokens.push_back(gguf.count(key));
   }
+  vocabulary.chat_template = gguf.text("tokenizer.chat_template", "");
   return vocabulary;
 }
 

@@ -14,6 +14,8 @@ namespace dllama {
 using FileFinder = std::function<std::optional<Path>(const std::string& name)>;
 
 NamedTensors read_safetensors(const MappedFile& file);
+/// From model.safetensors, or from all its parts.
+NamedTensors read_huggingface_tensors(const FileFinder& find);
 Model read_huggingface_model(const FileFinder& find);
 Vocabulary read_huggingface_tokenizer(const FileFinder& find);
 

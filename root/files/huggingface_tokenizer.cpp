@@ -2,6 +2,7 @@
 
 #include "root/files/huggingface.h"
 #include "root/files/json_file.h"
+#include "root/files/text_file.h"
 #include "root/text/families.h"
 
 namespace dllama {
@@ -49,6 +50,8 @@ bool read_pre_tokenizer(const Json& step, Vocabulary& vocabulary) {
     patterns.emplace_back(setting<bool>(step, "individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)");
   } else if (type == "Split" && member(step, "behavior") == "Isolated" && member(step, "pattern").contains("Regex")) {
     patterns.push_back(setting<std::string>(member(step, "pattern"), "Regex"));
+  } else if (type == "Split" && vocabulary.sentence_piece && member(member(step, "pattern"), "String") == " ") {
+    // Gemma's. It never matches, since the normalizer has replaced every space.
   } else if (type == "Metaspace" && member(step, "replacement") == "▁" && patterns.empty()) {
     vocabulary.sentence_piece = true;
     const auto scheme = setting<std::string>(step, "prepend_scheme",
@@ -116,22 +119,36 @@ std::optional<Token> find_token(const Vocabulary& vocabulary, const Json& name) 
   return std::nullopt;
 }
 
+Json optional_json(const FileFinder& find, const char* name) {
+  const std::optional<Path> path = find(name);
+  return path ? read_json_object(*path) : Json();
+}
+
+std::string read_chat_template(const FileFinder& find) {
+  if (const std::optional<Path> path = find("chat_template.jinja")) return read_text_file(*path, size_t{16} << 20U);
+  for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
+    const Json settings = optional_json(find, name);
+    const Json& given = member(settings, "chat_template");
+    if (given.is_string()) return given;
+    for (const Json& named : given) {
+      if (member(named, "name") == "default") return setting<std::string>(named, "template");
+    }
+  }
+  return "";
+}
+
 void read_begin_and_ends(const Json& tokenizer, const FileFinder& find, Vocabulary& vocabulary) {
-  const auto optional_file = [&](const char* name) {
-    const std::optional<Path> path = find(name);
-    return path ? read_json_object(*path) : Json();
-  };
   for (const Json* step : steps_of(member(tokenizer, "post_processor"), "processors")) {
     if (member(*step, "type") != "TemplateProcessing") continue;
     vocabulary.begin_token = find_token(vocabulary, member(member(step->at("single").at(0), "SpecialToken"), "id"));
   }
-  const Json settings = optional_file("tokenizer_config.json");
+  const Json settings = optional_json(find, "tokenizer_config.json");
   vocabulary.adds_begin_token = vocabulary.begin_token || setting<bool>(settings, "add_bos_token", false);
   if (!vocabulary.begin_token) vocabulary.begin_token = find_token(vocabulary, member(settings, "bos_token"));
 
   if (const auto end = find_token(vocabulary, member(settings, "eos_token"))) vocabulary.end_tokens.push_back(*end);
   for (const char* name : {"config.json", "generation_config.json"}) {
-    const Json config = optional_file(name);
+    const Json config = optional_json(find, name);
     // A single number is iterated as a list of one.
     for (const Json& end : member(config, "eos_token_id")) vocabulary.end_tokens.push_back(end.get<Token>());
   }
@@ -150,6 +167,7 @@ Vocabulary read_huggingface_tokenizer(const FileFinder& find) {
   read_splitting(tokenizer, vocabulary);
   read_tokens(tokenizer, vocabulary);
   read_begin_and_ends(tokenizer, find, vocabulary);
+  vocabulary.chat_template = read_chat_template(find);
   return vocabulary;
 }
 

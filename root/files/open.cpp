@@ -33,18 +33,6 @@ FileFinder folder_finder(const Path& folder) {
   };
 }
 
-/// A way to the files of a folder or a hub name; nothing for what should be a single file.
-FileFinder finder_for(const std::string& source) {
-  if (fs::is_directory(source)) return folder_finder(source);
-  const Path path(source);
-  // A mistyped path is not looked for on the hub.
-  const std::set<Path> extensions{".gguf", ".m", ".t", ".bin", ".json", ".safetensors"};
-  if (fs::exists(path) || !is_hub_name(source) || extensions.contains(path.extension())) return {};
-  return [repository = std::make_shared<HubRepository>(source)](const std::string& name) {
-    return repository->fetch(name);
-  };
-}
-
 Model read_model(const std::string& source) {
   FileFinder find = finder_for(source);
   if (!find) {
@@ -57,7 +45,7 @@ Model read_model(const std::string& source) {
     throw Error("this is one file of a Hugging Face model; give its folder");
   }
   Model model = read_huggingface_model(find);
-  model.hold_matrices_as(WeightType::Q40);
+  model.spec.hold_matrices_as(WeightType::Q40);
   return model;
 }
 
@@ -75,6 +63,17 @@ Vocabulary read_vocabulary(const std::string& source) {
 }
 
 }  // namespace
+
+FileFinder finder_for(const std::string& source) {
+  if (fs::is_directory(source)) return folder_finder(source);
+  const Path path(source);
+  // A mistyped path is not looked for on the hub.
+  const std::set<Path> extensions{".gguf", ".m", ".t", ".bin", ".json", ".safetensors"};
+  if (fs::exists(path) || !is_hub_name(source) || extensions.contains(path.extension())) return {};
+  return [repository = std::make_shared<HubRepository>(source)](const std::string& name) {
+    return repository->fetch(name);
+  };
+}
 
 Model open_model(const std::string& source) {
   Model model;

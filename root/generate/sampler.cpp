@@ -41,6 +41,8 @@ Token Sampler::pick(LogitQuery query, const LogitSummary& answer, Ask ask) const
   const auto draw_above = [&](float floor) {
     query.floor = floor;
     query.top_count = 0;
+    query.biases.clear();
+    query.allowed.clear();
     query.random_key = derive_key(query.random_key, 2);
     return ask(query);
   };

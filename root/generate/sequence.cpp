@@ -9,7 +9,7 @@ namespace dllama {
 
 std::vector<LogitSummary> Sequence::append(std::span<const Token> tokens, std::span<LogitQuery> queries) {
   const size_t first_scored = tokens.size() - queries.size();
-  size_t chunks = prompt_chunks(cluster_.plan(), tokens.size());
+  size_t chunks = prompt_chunks(cluster_.spec(), cluster_.plan(), tokens.size());
   if (queries.size() > kMostScoredRows) chunks = std::max(chunks, ceil_div(tokens.size(), kMostScoredRows));
 
   std::vector<LogitSummary> answers;

@@ -53,7 +53,11 @@ struct Vocabulary {
 
   std::optional<Token> begin_token;
   bool adds_begin_token = false;
+  /// The first is the one that chat templates call eos_token.
   std::vector<Token> end_tokens;
+
+  /// Jinja; empty if the model has none.
+  std::string chat_template;
 };
 
 }  // namespace dllama

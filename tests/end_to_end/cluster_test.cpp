@@ -37,7 +37,7 @@ TEST_P(Shapes, EveryKernelSetAgreesWithTheReference) {
 
 TEST_P(Shapes, AnyNumberOfNodesAgreesWithTheReference) {
   Model floats = model_;
-  floats.hold_matrices_as(WeightType::F32);
+  floats.spec.hold_matrices_as(WeightType::F32);
   const std::vector<const KernelSet*> sets = usable_kernel_sets();
   Workers workers(0);
   for (const size_t nodes : {1, 2, 3, 4, 5, 8, 16}) {
@@ -51,7 +51,7 @@ TEST_P(Shapes, AnyNumberOfNodesAgreesWithTheReference) {
 }
 
 TEST_P(Shapes, UnequalSharesAndStagesAgreeWithTheReference) {
-  model_.hold_matrices_as(WeightType::F32);
+  model_.spec.hold_matrices_as(WeightType::F32);
   const Workers workers(2);
   for (const char* split : {"3,1,1", "1,1000,1", "layers:1,2,1"}) {
     EXPECT_LT(error({model_, {workers.addresses(), split, ExchangeType::F32}}), kFloatError) << split;
@@ -60,7 +60,7 @@ TEST_P(Shapes, UnequalSharesAndStagesAgreeWithTheReference) {
 
 TEST_P(Shapes, SendingEarlyAgreesWithTheReference) {
   Model floats = model_;
-  floats.hold_matrices_as(WeightType::F32);
+  floats.spec.hold_matrices_as(WeightType::F32);
   Workers workers(0);
   for (const size_t nodes : {2, 3, 5, 8}) {
     while (workers.addresses().size() + 1 < nodes) workers.add({"--cache-size", "0"});

@@ -26,7 +26,8 @@ TEST_F(CommandLine, JsonHasTheTokensAndTheirFigures) {
   EXPECT_EQ(result["nodes"][0]["kernels"], json_of({"info"})["kernels"]);
   EXPECT_NEAR(result["nodes"][0]["share"], 0.75, 0.08);
   EXPECT_EQ(result["nodes"][1]["address"], workers.addresses()[0].text());
-  EXPECT_EQ(result["nodes"][1]["weight_bytes_received"], result["nodes"][1]["weight_bytes"]);
+  // In memory, the last panel is padded.
+  EXPECT_NEAR(result["nodes"][1]["weight_bytes_received"], result["nodes"][1]["weight_bytes"], 32 * 72);
 }
 
 TEST_F(CommandLine, TextHasALineForEachTokenAndNamesTheKernels) {

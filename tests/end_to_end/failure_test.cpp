@@ -71,7 +71,7 @@ TEST_F(Failures, AWorkerOutlivesStrayAndSilentCallers) {
 
 TEST_F(Failures, AWorkerTooSmallForItsShareIsNamedBeforeAnyTransfer) {
   const Workers workers(1, {"--max-memory", "1MB"});
-  expect_failure(run_dllama(on(workers)), workers.addresses()[0].text() + " needs 33.5 MB and has 1.0 MB free");
+  expect_failure(run_dllama(on(workers)), workers.addresses()[0].text() + " needs 34.3 MB and has 1.0 MB free");
 }
 
 TEST_F(Failures, ASecondRootHearsBusyAndGetsTheWorkerWhenTheFirstDies) {

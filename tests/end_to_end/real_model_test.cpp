@@ -33,7 +33,7 @@ class RealModel : public testing::Test {
 TEST_F(RealModel, TokenIdsMatchHuggingFaceTokenizers) { expect_recorded_tokens(*tokenizer_, "model"); }
 
 TEST_F(RealModel, UnquantisedLogitsMatchTransformers) {
-  model_.hold_matrices_as(WeightType::BF16);
+  model_.spec.hold_matrices_as(WeightType::BF16);
   for (const size_t count : {0, 2}) {
     const Workers workers(count, {"--cache-size", "0"});
     TestCluster cluster(model_, {workers.addresses(), "even", ExchangeType::F32});
@@ -52,7 +52,7 @@ TEST_F(RealModel, UnquantisedLogitsMatchTransformers) {
 
 /// Short windows, since it is the first token's huge activations that an exchange can get wrong.
 TEST_F(RealModel, TheQ80ExchangeCostsUnderHalfAPercentOfPerplexity) {
-  model_.hold_matrices_as(WeightType::BF16);
+  model_.spec.hold_matrices_as(WeightType::BF16);
   for (const size_t count : {1, 3}) {
     const Workers workers(count, {"--cache-size", "0"});
     const auto perplexity = [&](ExchangeType type) {

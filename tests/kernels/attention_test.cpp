@@ -5,8 +5,9 @@ namespace {
 
 TEST_EACH_KERNEL_SET(Attend);
 
-TEST_P(Attend, AgreesWithDoublePrecisionAndHidesLaterPositions) {
-  const std::vector<uint32_t> visible{1, 2, 15, 17, 64, 65, 130, 255, 256};
+TEST_P(Attend, AgreesWithDoublePrecisionAndHidesOtherPositions) {
+  const std::vector<Visible> visible{{0, 1},   {0, 2},    {0, 15},    {3, 17},   {16, 64},
+                                     {64, 65}, {65, 130}, {100, 255}, {255, 256}};
   for (const size_t size : {32, 96, 128}) {
     const std::vector<float> keys = normal_values(kSpanPositions * size, 1);
     const std::vector<float> values = normal_values(kSpanPositions * size, 2);
@@ -32,7 +33,7 @@ TEST_P(Attend, AgreesWithDoublePrecisionAndHidesLaterPositions) {
     for (size_t query = 0; query < visible.size(); ++query) {
       std::vector<double> expected(size);
       double total = 0;
-      for (size_t at = 0; at < visible[query]; ++at) {
+      for (size_t at = visible[query].begin; at < visible[query].end; ++at) {
         double score = 0;
         for (size_t i = 0; i < size; ++i)
           score += double{queries[query * size + i]} * to_float(to_half(keys[at * size + i]));

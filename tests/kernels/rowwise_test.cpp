@@ -22,17 +22,32 @@ TEST_P(Rowwise, WeighsAndSumsSquares) {
   EXPECT_NEAR(sum, squares, 1e-6 * squares);
 }
 
-TEST_P(Rowwise, Swiglu) {
+TEST_P(Rowwise, Activates) {
   std::vector<float> gate = normal_values(kCount, 1, 6);
   gate[0] = 3e4;
   gate[1] = -3e4;
   const std::vector<float> up = normal_values(kCount, 2);
-  std::vector<float> output = gate;
-  kernels_.swiglu(output.data(), up.data(), kCount);
+  std::vector<float> silu = gate;
+  std::vector<float> gelu = gate;
+  kernels_.activate(curve_of(Activation::Silu), silu.data(), up.data(), kCount);
+  kernels_.activate(curve_of(Activation::Gelu), gelu.data(), nullptr, kCount);
   for (size_t i = 0; i < kCount; ++i) {
-    const double expected = gate[i] / (1 + std::exp(-double{gate[i]})) * up[i];
-    EXPECT_NEAR(output[i], expected, 1e-6 * std::abs(expected));
+    const double x = gate[i];
+    const double expected = x / (1 + std::exp(-x)) * up[i];
+    EXPECT_NEAR(silu[i], expected, 1e-6 * std::abs(expected));
+    EXPECT_NEAR(gelu[i], x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))), 1e-6 * std::abs(x));
   }
+}
+
+TEST_P(Rowwise, OrderedDotHasTheStatedOrder) {
+  const std::vector<float> left = normal_values(kCount, 1);
+  const std::vector<float> right = normal_values(kCount, 2);
+  std::array<float, kBlock> lanes{};
+  for (size_t i = 0; i < kCount; ++i) lanes[i % kBlock] += left[i] * right[i];
+  for (size_t half = kBlock / 2; half > 0; half /= 2) {
+    for (size_t lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+  }
+  EXPECT_EQ(kernels_.ordered_dot(left.data(), right.data(), kCount), lanes[0]);
 }
 
 TEST_P(Rowwise, RotatesBothLayouts) {

@@ -22,18 +22,6 @@ TEST(HalfFloats, SurviveARoundTripAndRoundTiesToEven) {
   EXPECT_TRUE(std::isnan(to_float(to_half(NAN))));
 }
 
-TEST(StoredRows, Q40HoldsTheFirstHalfInTheLowNibbles) {
-  BlockQ40 block{to_half(0.5F), {}};
-  std::memset(block.nibbles, 0x88, sizeof block.nibbles);
-  block.nibbles[1] = 0xF0;
-  std::vector<float> values(kBlock);
-  decode_row(WeightType::Q40, reinterpret_cast<const std::byte*>(&block), values);
-  std::vector<float> expected(kBlock);
-  expected[1] = -4;
-  expected[17] = 3.5;
-  EXPECT_EQ(values, expected);
-}
-
 TEST(StoredRows, EachTypeKeepsItsPrecision) {
   const std::vector<float> values = normal_values(50 * kBlock, 1);
   for (const auto& [type, tolerance] : {std::pair{WeightType::F32, 1e-12},
@@ -42,7 +30,8 @@ TEST(StoredRows, EachTypeKeepsItsPrecision) {
                                         {WeightType::Q80, 6e-3},
                                         {WeightType::Q40, 0.09}}) {
     std::vector<std::byte> stored(row_bytes(type, values.size()));
-    convert_row(WeightType::F32, reinterpret_cast<const std::byte*>(values.data()), type, stored.data(), values.size());
+    convert_row(WeightType::F32, reinterpret_cast<const std::byte*>(values.data()), type, stored.data(),
+                {0, values.size()});
     std::vector<float> decoded(values.size());
     decode_row(type, stored.data(), decoded);
     EXPECT_LT(relative_error(decoded, values), tolerance) << info(type).name;

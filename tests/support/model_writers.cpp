@@ -5,6 +5,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "root/files/gguf.h"
 #include "tests/support/test_model.h"
 
 namespace dllama {
@@ -151,11 +152,8 @@ GgufDraft::GgufDraft(const Model& model) {
             {"tokenizer.ggml.merges", std::vector<std::string>{"~ ~"}},
             {"tokenizer.ggml.bos_token_id", count(tokens.begin)},
             {"tokenizer.ggml.eos_token_id", count(tokens.end)}};
-  const std::map<WeightType, uint32_t> ids{
-      {WeightType::F32, 0}, {WeightType::F16, 1}, {WeightType::Q40, 2}, {WeightType::Q80, 8}, {WeightType::BF16, 30}};
-  for (size_t index = 0; index < spec.tensor_count(); ++index) {
-    tensors[name_of(TensorId::from_index(index), &Names::gguf)] = {model.tensors[index],
-                                                                   ids.at(model.tensors[index].type)};
+  for (const TensorId id : spec.tensor_ids()) {
+    tensors[name_of(id, &Names::gguf)] = {model.tensor(id), gguf_type_number(model.tensor(id).type)};
   }
 }
 
@@ -192,29 +190,36 @@ void write_dllama_model(const Model& model, const Path& path, const std::map<int
       {WeightType::F32, 0}, {WeightType::F16, 1}, {WeightType::Q40, 2}, {WeightType::Q80, 3}};
   std::map<int32_t, int32_t> fields = changes;
   fields.insert({{0, 0},
-                 {1, 0xABCD00},
+                 {1, spec.experts > 1            ? 0xABCD02
+                     : spec.has(Role::QueryNorm) ? 0xABCD01
+                                                 : 0xABCD00},
                  {2, spec.width},
                  {3, spec.hidden},
                  {4, spec.layers},
                  {5, spec.heads},
                  {6, spec.kv_heads},
-                 {7, 0},
-                 {8, 0},
+                 {7, spec.experts > 1 ? spec.experts : 0},
+                 {8, spec.experts > 1 ? spec.active_experts : 0},
                  {9, spec.vocabulary},
                  {10, spec.context},
                  {11, 1},
                  {12, kTestRopeTheta},
                  {13, ids.at(spec.type({Role::Query}))}});
+  if (spec.has(Role::QueryNorm)) fields.insert({{18, 1}, {19, spec.head_size}, {21, spec.hidden}});
   std::erase_if(fields, [](const auto& field) { return field.second < 0; });
   std::ofstream out(path, std::ios::binary);
   put_keyed_header(out, 0xA00ABCD, fields);
-  const auto put_tensor = [&](TensorId id) { out << bytes_of(model.tensors[id.index()]); };
-  const std::vector<float> embedding = values_of(model, {Role::Embedding});
+  const auto put_tensor = [&](TensorId id) { out << (spec.has(id.role) ? bytes_of(model.tensor(id)) : ""); };
+  const std::vector<float> embedding = model.tensor({Role::Embedding}).values();
   out << std::string_view(reinterpret_cast<const char*>(embedding.data()), embedding.size() * sizeof(float));
   for (size_t layer = 0; layer < spec.layers; ++layer) {
-    for (const Role role : {Role::Query, Role::Key, Role::Value, Role::AttentionOut}) put_tensor({role, layer});
-    for (const Role role : {Role::Gate, Role::Down, Role::Up}) put_tensor({role, layer});
-    for (const Role role : {Role::AttentionNorm, Role::FeedForwardNorm}) put_tensor({role, layer});
+    for (const Role role : {Role::Query, Role::Key, Role::Value, Role::AttentionOut, Role::Router})
+      put_tensor({role, layer});
+    for (size_t expert = 0; expert < spec.experts; ++expert) {
+      for (const Role role : {Role::Gate, Role::Down, Role::Up}) put_tensor({role, layer, expert});
+    }
+    for (const Role role : {Role::QueryNorm, Role::KeyNorm, Role::AttentionNorm, Role::FeedForwardNorm})
+      put_tensor({role, layer});
   }
   put_tensor({Role::OutputNorm});
   put_tensor({Role::Output});
@@ -262,15 +267,16 @@ void write_huggingface_folder(const Model& model, const Path& folder, size_t par
         parts == 1 ? "model.safetensors" : fmt::format("model-{:05}-of-{:05}.safetensors", part + 1, parts);
     json header;
     std::string data;
-    for (size_t number = part; number < spec.tensor_count(); number += parts) {
-      const TensorId id = TensorId::from_index(number);
-      const StoredTensor& tensor = model.tensors[number];
+    const std::vector<TensorId> ids = spec.tensor_ids();
+    for (size_t number = part; number < ids.size(); number += parts) {
+      const TensorId id = ids[number];
+      const StoredTensor& tensor = model.tensor(id);
       const std::string name = name_of(id, &Names::huggingface);
       header[name] = {
           {"dtype", tensor.type == WeightType::F32   ? "F32"
                     : tensor.type == WeightType::F16 ? "F16"
                                                      : "BF16"},
-          {"shape", id.is_norm() ? std::vector{spec.width} : std::vector{tensor.shape.rows, tensor.shape.columns}},
+          {"shape", id.is_plain() ? std::vector{spec.width} : std::vector{tensor.shape.rows, tensor.shape.columns}},
           {"data_offsets", {data.size(), data.size() + size_of(tensor)}}};
       index["weight_map"][name] = file;
       const bool rotated = id.role == Role::Query || id.role == Role::Key;

@@ -14,7 +14,7 @@
 
 namespace dllama {
 
-/// A GGUF file in parts, which a test may change before writing it.
+/// A Llama's GGUF file in parts, which a test may change before writing it.
 struct GgufDraft {
   using Value =
       std::variant<uint32_t, float, std::string, std::vector<std::string>, std::vector<uint32_t>, std::vector<float>>;

@@ -1,35 +1,47 @@
 #include "tests/support/test_model.h"
 
-#include "root/files/rope.h"
-#include "tests/support/numbers.h"
+#include "tests/support/random_weights.h"
 
 namespace dllama {
+namespace {
 
-Model make_test_model(const TestShape& shape, WeightType type, unsigned seed) {
-  const size_t head_size = shape.width / shape.heads;
-  Model model{{shape.width, shape.hidden, shape.layers, shape.heads, shape.kv_heads, head_size, shape.vocabulary, 1024,
-               1e-5F, RopeLayout::AdjacentPairs, rope_frequencies(head_size, kTestRopeTheta)}};
-  for (size_t index = 0; index < model.spec.tensor_count(); ++index) {
-    const TensorId id = TensorId::from_index(index);
-    const Shape size = model.spec.shape(id.role);
-    const bool is_matrix = !id.is_norm() && id.role != Role::Embedding;
-    const float deviation = is_matrix ? 1 / std::sqrt(static_cast<float>(size.columns)) : id.is_norm() ? 0.1F : 1;
-    std::vector<float> values = normal_values(size.rows * size.columns, seed * 1000 + index, deviation);
-    for (float& value : values) value += id.is_norm() ? 1 : 0;
-    const WeightType stored_type = is_matrix ? type : WeightType::F32;
-    const auto bytes = std::make_shared<std::vector<std::byte>>(row_bytes(stored_type, values.size()));
-    encode_row(stored_type, values, bytes->data());
-    model.tensors.push_back({stored_type, size, bytes->data(), bytes});
-    model.spec.tensor_types.push_back(stored_type);
+StoredTensor random_tensor(TensorId id, Shape size, WeightType type, unsigned seed) {
+  const size_t count = size.rows * size.columns;
+  if (size.rows == 1) {
+    std::vector<float> values = normal_values(count, seed, 0.1F);
+    for (float& value : values) value += info(id.role).bias_of ? 0 : 1;
+    return StoredTensor::of_values(size, values);
   }
-  return model;
+  const float deviation = id.role == Role::Embedding ? 1 : 1 / std::sqrt(static_cast<float>(size.columns));
+  const auto bytes = std::make_shared<std::vector<std::byte>>(random_weights(type, count, seed, deviation));
+  return {type, size, bytes->data(), bytes};
 }
 
-std::vector<float> values_of(const Model& model, TensorId id) {
-  const StoredTensor& tensor = model.tensors[id.index()];
-  std::vector<float> values(tensor.shape.rows * tensor.shape.columns);
-  decode_row(tensor.type, tensor.data, values);
-  return values;
+}  // namespace
+
+Model make_test_model(const TestShape& shape, WeightType type, unsigned seed) {
+  const size_t head_size = shape.head_size > 0 ? shape.head_size : shape.width / shape.heads;
+  Model model{{shape.width, shape.hidden, shape.layers, shape.heads, shape.kv_heads, head_size, shape.vocabulary, 1024},
+              {},
+              &find_architecture(shape.architecture),
+              {kTestRopeTheta}};
+  ModelSpec& spec = model.spec;
+  spec.experts = shape.experts;
+  spec.active_experts = shape.active_experts;
+  spec.rope_layout = model.architecture->rope_layout;
+  model.architecture->apply_to(spec);
+  set_window(spec, shape.window, model.architecture->window_period);
+  if (model.architecture->window_period > 0) model.rope.windowed_theta = 10000;
+  model.rope.apply_to(spec);
+  spec.hold_matrices_as(type);
+  model.tensors.resize(spec.tensor_count());
+  unsigned next_seed = seed * 1000;
+  for (const TensorId id : spec.tensor_ids()) {
+    for (size_t expert = 0; expert < spec.stack_size(id.role); ++expert) {
+      model.tensors[id.index()].push_back(random_tensor(id, spec.shape(id.role), spec.type(id), next_seed++));
+    }
+  }
+  return model;
 }
 
 std::vector<Token> random_tokens(size_t count, size_t vocabulary, unsigned seed) {

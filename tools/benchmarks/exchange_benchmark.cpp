@@ -59,7 +59,7 @@ void compare(size_t rank, std::span<char*> hosts) {
   for (const size_t rows : {size_t{1}, size_t{8}, kMostRows}) {
     const size_t count = rows * kWidth;
     const auto exchange_with = [&](Exchange& exchange) {
-      exchange.start({partial.data(), count}, {sums.data(), count});
+      exchange.start({partial.data(), count});
       exchange.finish([] { return false; });
       for (size_t peer = 0; peer < hosts.size(); ++peer)
         mesh.wait([&] { return peer == rank || mesh.has_room(peer, 0); });

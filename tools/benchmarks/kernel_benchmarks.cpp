@@ -5,9 +5,10 @@
 #include <random>
 #include <vector>
 
+#include "common/model/cpu/cpu_logits.h"
 #include "common/system/memory.h"
 #include "kernels/cpu/dispatch.h"
-#include "kernels/cpu/packing.h"
+#include "kernels/packing.h"
 #include "root/generate/sampler.h"
 
 namespace dllama {
@@ -30,22 +31,27 @@ void multiply(benchmark::State& state, const KernelSet* kernels, WeightType type
   constexpr size_t kPanels = 8;
   const auto columns = static_cast<size_t>(state.range(0));
   const auto rows = static_cast<size_t>(state.range(1));
-  const size_t bytes = kPanels * panel_bytes(type, columns);
+  const size_t bytes = kPanels * panel_bytes(type, {0, columns});
   const size_t groups = (size_t{256} << 20U) / bytes;
   const Buffer<std::byte> weights(groups * bytes);
-  std::vector<std::byte> stored(panel_bytes(type, columns));
-  encode_row(type, normal_values(kPanelRows * columns), stored.data());
-  for (size_t panel = 0; panel < groups * kPanels; ++panel) {
-    pack_panel(type, {stored.data(), row_bytes(type, columns), kPanelRows}, columns, &weights[panel * stored.size()]);
-  }
+  // Speed does not depend on the values, and these bytes are ordinary numbers in every type.
+  std::fill_n(weights.data(), groups * bytes, std::byte{0x2D});
   const std::vector<float> input = normal_values(rows * columns);
   const Buffer<ActivationBlock> blocks(std::max<size_t>(input.size() / kBlock, 1 << 17));
   kernels->quantize(input.data(), input.size(), blocks.data(), 1);
   const Buffer<float> output(rows * kPanels * kPanelRows);
   size_t group = 0;
   while (state.KeepRunning()) {
-    kernels->multiply({type, &weights[group++ % groups * bytes], kPanels, columns, blocks.data(), input.data(), columns,
-                       rows, output.data(), kPanels * kPanelRows});
+    kernels->multiply({type,
+                       &weights[group++ % groups * bytes],
+                       kPanels,
+                       {0, columns},
+                       blocks.data(),
+                       input.data(),
+                       columns,
+                       rows,
+                       output.data(),
+                       kPanels * kPanelRows});
   }
   state.counters["operations"] = per_second(2 * kPanels * kPanelRows * columns * rows);
   state.counters["bytes"] = per_second(bytes);
@@ -58,7 +64,7 @@ void attend(benchmark::State& state, const KernelSet* kernels) {
   const Buffer<Half> cache(kSpanPages * page_values);
   encode_row(WeightType::F16, normal_values(kSpanPages * page_values), reinterpret_cast<std::byte*>(cache.data()));
   const std::vector<float> input = normal_values(queries * head_size);
-  const std::vector<uint32_t> visible(queries, kSpanPositions);
+  const std::vector<Visible> visible(queries, {0, kSpanPositions});
   const Buffer<float> scores(queries * kSpanPositions);
   const Buffer<float> values(input.size());
   std::vector<SoftmaxPart> parts(queries);
@@ -76,22 +82,23 @@ void quantize(benchmark::State& state, const KernelSet* kernels) {
   state.counters["values"] = per_second(input.size());
 }
 
-void pack(benchmark::State& state) {
-  constexpr size_t kColumns = 4096;
-  const std::vector<std::byte> stored(panel_bytes(WeightType::Q40, kColumns));
-  std::vector<std::byte> panel(stored.size());
-  while (state.KeepRunning()) {
-    pack_panel(WeightType::Q40, {stored.data(), stored.size() / kPanelRows, kPanelRows}, kColumns, panel.data());
-  }
+void pack(benchmark::State& state, WeightType type) {
+  constexpr Range kColumns{0, 4096};
+  const std::vector<std::byte> stored(kPanelRows * row_bytes(type, kColumns.end));
+  std::vector<std::byte> panel(panel_bytes(type, kColumns));
+  while (state.KeepRunning())
+    pack_panel(type, {stored.data(), stored.size() / kPanelRows, kPanelRows}, kColumns, panel.data());
   state.counters["bytes"] = per_second(stored.size());
 }
 
 /// Nearly flat logits, which put tens of thousands of tokens in the nucleus.
 void sample(benchmark::State& state, SamplerSettings settings) {
   std::vector<float> logits = normal_values(round_up(150'000, kBlock));
-  LogitScanner scanner(*usable_kernel_sets()[0]);
+  CpuLogits table(*usable_kernel_sets()[0], 1, logits.size());
+  std::copy(logits.begin(), logits.end(), table.row(0));
+  LogitScanner scanner(table, {0, logits.size()});
   const Sampler sampler(settings, logits.size());
-  const auto ask = [&](const LogitQuery& query) { return scanner.scan(logits, 0, query); };
+  const auto ask = [&](const LogitQuery& query) { return scanner.scan(query); };
   for (size_t position = 0; state.KeepRunning(); ++position) {
     const LogitQuery query = sampler.first_query(0, position);
     benchmark::DoNotOptimize(sampler.pick(query, ask(query), ask));
@@ -101,7 +108,7 @@ void sample(benchmark::State& state, SamplerSettings settings) {
 void register_all() {
   for (const KernelSet* kernels : usable_kernel_sets()) {
     const auto name = [&](std::string_view kernel) { return std::string(kernel) + "/" + kernels->name; };
-    for (const WeightType type : {WeightType::Q40, WeightType::Q80, WeightType::F16}) {
+    for (const WeightType type : kAllTypes) {
       benchmark::RegisterBenchmark(name("multiply/" + std::string(info(type).name)).c_str(), multiply, kernels, type)
           ->ArgNames({"columns", "rows"})
           ->ArgsProduct({{576, 4096, 14336}, {1, 2, 4, 8, 16, 32, 128, 256}});
@@ -111,7 +118,8 @@ void register_all() {
         ->ArgsProduct({{64, 128}, {1, 4, 24}});
     benchmark::RegisterBenchmark(name("quantize").c_str(), quantize, kernels);
   }
-  benchmark::RegisterBenchmark("pack/q40", pack);
+  for (const WeightType type : kAllTypes)
+    benchmark::RegisterBenchmark(("pack/" + std::string(info(type).name)).c_str(), pack, type);
   benchmark::RegisterBenchmark("sample/greedy", sample, SamplerSettings{.temperature = 0});
   benchmark::RegisterBenchmark("sample/top_p", sample, SamplerSettings{});
   benchmark::RegisterBenchmark("sample/top_k", sample, SamplerSettings{.top_k = 40});

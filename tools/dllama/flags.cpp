@@ -109,7 +109,7 @@ void add_cluster_flags(Flags& flags, Options& options) {
   flags.on_off("--remeasure", "Measure the nodes and links again", options.remeasure);
   std::vector<std::string> types;
   types.reserve(kWeightTypes.size());
-  for (const WeightTypeInfo& type : kWeightTypes) types.emplace_back(type.name);
+  for (const WeightTypeInfo& type : std::span(kWeightTypes).first(kEncodableTypes)) types.emplace_back(type.name);
   flags.choice("--weights-float-type", types,
                "Convert the weights while loading (default: as stored; q40 for safetensors)",
                [&](size_t index) { options.weight_type = static_cast<WeightType>(index); });

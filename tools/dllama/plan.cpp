@@ -1,3 +1,4 @@
+#include "common/model/footprint.h"
 #include "common/system/report.h"
 #include "root/cluster/cost_model.h"
 #include "root/cluster/shares.h"
@@ -18,7 +19,7 @@ struct Outlook {
   [[nodiscard]] double prompt_rate(size_t tokens) const {
     return static_cast<double>(tokens) / predict_prompt_seconds(spec, plan, survey, tokens);
   }
-  [[nodiscard]] uint64_t need(size_t rank) const { return Rank::memory_needed(spec, plan.shards[rank], plan.kv_pages); }
+  [[nodiscard]] uint64_t need(size_t rank) const { return memory_needed(spec, plan.shards[rank], plan.kv_pages); }
 };
 
 /// The real nodes, unless only described machines were given, and then those.
@@ -62,9 +63,15 @@ void print_table(const Outlook& outlook, size_t context) {
 size_t operations_per_prompt_token(const ModelSpec& spec) {
   size_t operations = 0;
   for (const Slice& slice : slices_of(spec, whole_model(spec))) {
-    if (slice.id.role != Role::Output) operations += 2 * slice.rows.size() * slice.columns.size();
+    if (slice.id.role != Role::Output) operations += 2 * products_per_row(spec, slice);
   }
   return operations;
+}
+
+double bytes_per_token(const ModelSpec& spec) {
+  double bytes = 0;
+  for (const Slice& slice : slices_of(spec, whole_model(spec))) bytes += bytes_read(spec, slice, 1);
+  return bytes;
 }
 
 void print_as_json(const Outlook& outlook, size_t context) {
@@ -87,7 +94,7 @@ void print_as_json(const Outlook& outlook, size_t context) {
   }
   print_json({{"split", describe_cut(outlook.plan)},
               {"context", context},
-              {"bytes_per_token", weight_bytes(outlook.spec, whole_model(outlook.spec))},
+              {"bytes_per_token", std::llround(bytes_per_token(outlook.spec))},
               {"operations_per_prompt_token", operations_per_prompt_token(outlook.spec)},
               {"decode_tokens_per_second", outlook.token_rate()},
               {"prefill_tokens_per_second", {{"128", outlook.prompt_rate(128)}, {"512", outlook.prompt_rate(512)}}},

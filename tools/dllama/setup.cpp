@@ -1,38 +1,20 @@
 #include "tools/dllama/setup.h"
 
-#include <array>
-#include <fstream>
 #include <set>
 
 #include "common/system/report.h"
 #include "root/files/open.h"
 #include "root/files/random_model.h"
+#include "root/files/text_file.h"
 #include "root/text/utf8.h"
 
 namespace dllama {
 namespace {
 
-std::string read_text_file(const std::string& path) {
-  std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
-  std::string text;
-  for (std::array<char, 1 << 16> buffer{}; file && text.size() <= kLongestText;) {
-    file.read(buffer.data(), buffer.size());
-    text.append(buffer.data(), static_cast<size_t>(file.gcount()));
-  }
-  if (text.size() > kLongestText) throw Error("{} is larger than {}", path, format_bytes(kLongestText));
-  if (!file.eof()) throw Error("cannot read {}: {}", path, last_system_error());
-  if (const auto offset = find_invalid_utf8(text))
-    throw Error("{} is not UTF-8 at byte {}; save it as UTF-8", path, *offset);
-  constexpr std::string_view kByteOrderMark = "\uFEFF";
-  return replace_all(std::string_view(text).substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0),
-                     "\r\n", "\n");
-}
-
 std::string describe_matrix_types(const ModelSpec& spec) {
   std::set<std::string_view> names;
-  for (size_t index = 0; index < spec.tensor_count(); ++index) {
-    const TensorId id = TensorId::from_index(index);
-    if (!id.is_norm() && id.role != Role::Embedding) names.insert(info(spec.type(id)).name);
+  for (const TensorId id : spec.tensor_ids()) {
+    if (id.is_matrix()) names.insert(info(spec.type(id)).name);
   }
   std::string text;
   for (const std::string_view name : names) text.append(text.empty() ? "" : " and ").append(name);
@@ -55,21 +37,21 @@ void announce(const Nodes& nodes, const ModelSpec& spec, const Plan& plan, size_
 std::string read_prompt(const Options& options) {
   if (options.prompt) return *options.prompt;
   if (options.prompt_file.empty()) throw UsageError("--prompt or --prompt-file is required");
-  return read_text_file(options.prompt_file);
+  return read_text_file(options.prompt_file, kLongestText);
 }
 
 Model load_model(const Options& options) {
   if (options.model.empty() && options.shape.empty()) throw UsageError("--model or --shape is required");
   Model model = options.shape.empty() ? open_model(options.model) : make_random_model(options.shape);
-  if (options.weight_type) model.hold_matrices_as(*options.weight_type);
+  if (options.weight_type) model.spec.hold_matrices_as(*options.weight_type);
   return model;
 }
 
 ModelSpec load_spec(const Options& options) {
   if (options.shape.empty()) return load_model(options).spec;
-  Model without_weights{spec_of_shape(options.shape)};
-  if (options.weight_type) without_weights.hold_matrices_as(*options.weight_type);
-  return without_weights.spec;
+  ModelSpec spec = spec_of_shape(options.shape);
+  if (options.weight_type) spec.hold_matrices_as(*options.weight_type);
+  return spec;
 }
 
 std::unique_ptr<Tokenizer> load_tokenizer(const Options& options, const ModelSpec* spec) {

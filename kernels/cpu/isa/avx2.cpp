@@ -8,16 +8,17 @@ struct Avx2 : IsaDefaults {
   static constexpr size_t kTileRows = 4;
   static constexpr bool kUnsignedBytes = false;
 
-  template <bool Narrow>
-  using Dot = PairedDot<Avx2, Narrow>;
+  template <CodeRange Codes>
+  using Dot = PairedDot<Avx2, Codes>;
 
-  template <bool Narrow>
+  template <CodeRange Codes>
   static Shorts multiply(Bytes codes, Ints quad) {
     const auto a = reinterpret_cast<__m256i>(codes);
     const auto b = reinterpret_cast<__m256i>(quad);
     // Full bytes would saturate as unsigned codes, so their signs move to the activations.
-    return reinterpret_cast<Shorts>(Narrow ? _mm256_maddubs_epi16(a, b)
-                                           : _mm256_maddubs_epi16(_mm256_abs_epi8(a), _mm256_sign_epi8(b, a)));
+    return reinterpret_cast<Shorts>(Codes != CodeRange::Full
+                                        ? _mm256_maddubs_epi16(a, b)
+                                        : _mm256_maddubs_epi16(_mm256_abs_epi8(a), _mm256_sign_epi8(b, a)));
   }
 
   static Ints widen(Shorts pairs) {

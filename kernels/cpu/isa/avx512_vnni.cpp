@@ -8,7 +8,7 @@ struct Avx512Vnni : IsaDefaults {
   static constexpr size_t kTileRows = 6;
   static constexpr bool kUnsignedBytes = true;
 
-  template <bool Narrow>
+  template <CodeRange Codes>
   using Dot = VnniDot;
 };
 

@@ -14,26 +14,26 @@ constexpr size_t kPairs = kQuads / 2;
 constexpr size_t kPlainPair = 3;
 
 /// Signed weights, with 128 added to those that are VPDPBUSD's unsigned operand. A last word holds their start.
-template <class Source>
-struct WinogradFormat : Unpacked<Source> {
-  using Base = Unpacked<Source>;
+template <Form Of>
+struct WinogradFormat : Unpacked<Of> {
+  using Base = Unpacked<Of>;
   static constexpr size_t kBytes = Base::kBytes + kWordBytes;
 
   static Ints starts(const std::byte* block, size_t row) { return load_as<Ints>(block + Base::kBytes + row * 4); }
 
-  static void unpack(const std::byte* __restrict source, size_t row, std::byte* __restrict block) {
-    Base::write_word(raw(Source::scales(source, row)), block, 0, row);
+  template <class Source>
+  DLLAMA_INLINE static void unpack_codes(const std::byte* __restrict source, size_t row, std::byte* __restrict block) {
     Ints products{};
     unroll<kPairs>([&](auto pair) DLLAMA_INLINE {
-      constexpr auto kFirstShift = static_cast<uint8_t>(128 - Source::kOffset);
-      constexpr auto kSecondShift = static_cast<uint8_t>((pair == kPlainPair ? 128 : 0) - Source::kOffset);
+      constexpr auto kFirstShift = static_cast<uint8_t>(128 - Of.offset);
+      constexpr auto kSecondShift = static_cast<uint8_t>((pair == kPlainPair ? 128 : 0) - Of.offset);
       const Bytes first = Source::template codes<pair>(source, row) + kFirstShift;
       const Bytes second = Source::template codes<pair + kPairs>(source, row) + kSecondShift;
       if (pair != kPlainPair) products = VnniDot::multiply_add(products, first, second);
-      Base::write_word(first, block, 1 + pair, row);
-      Base::write_word(second, block, 1 + pair + kPairs, row);
+      Base::write_word(first, block, pair, row);
+      Base::write_word(second, block, pair + kPairs, row);
     });
-    Base::write_word(kRounderBits - products, block, 1 + kQuads, row);
+    Base::write_word(kRounderBits - products, block, Base::kWords, row);
   }
 };
 
@@ -45,10 +45,11 @@ struct Avx512VnniZen5 : IsaDefaults {
   /// Weights that are marked as used only once are not written on to the third-level cache, which reads 5% faster.
   static constexpr int kPrefetchLocality = 0;
 
-  template <bool Narrow>
+  template <CodeRange Codes>
   using Dot = VnniDot;
-  template <class Format>
-  using Staged = WinogradFormat<Format>;
+  /// Only four-bit weights fit in a byte beside an activation.
+  template <Form Of>
+  using Staged = std::conditional_t<Of.offset == 8, WinogradFormat<Of>, Unpacked<Of>>;
 
   /// The activations' own terms are simply left in the sum, as part of the number that it is said to start from.
   static Floats start_terms(const Floats* activations) {
@@ -57,26 +58,27 @@ struct Avx512VnniZen5 : IsaDefaults {
                                 (activations[0] + activations[1]) * 128.0F);
   }
 
-  template <class Dot, class Format, size_t Vectors, size_t Rows>
-  DLLAMA_INLINE static void dot_block(const TileBlock& at, Ints (&dots)[Rows][Vectors]) {
-    if constexpr (std::is_same_v<Format, Staged<Q40Format>>) {
+  template <class Dot, class Format, size_t Group, size_t Vectors, size_t Rows>
+  DLLAMA_INLINE static void dot_group(const TileBlock& at, Ints (&dots)[Rows][Vectors]) {
+    if constexpr (std::is_same_v<Format, WinogradFormat<Format::kForm>>) {
       winograd_block<Format>(at, dots);
     } else {
-      IsaDefaults::dot_block<Dot, Format>(at, dots);
+      IsaDefaults::dot_group<Dot, Format, Group>(at, dots);
     }
   }
 
   template <class Format, size_t Vectors, size_t Rows>
   DLLAMA_INLINE static void winograd_block(const TileBlock& at, Ints (&dots)[Rows][Vectors]) {
     unroll<Rows>([&](auto r) DLLAMA_INLINE {
-      unroll<Vectors>([&](auto v) DLLAMA_INLINE { dots[r][v] = Format::starts(at.weights, at.row + v * kLanes); });
+      unroll<Vectors>([&](auto v)
+                          DLLAMA_INLINE { dots[r][v] = Format::starts(at.weights.block, at.row + v * kLanes); });
     });
     unroll<kPairs>([&](auto pair) DLLAMA_INLINE {
       Bytes firsts[Vectors];
       Bytes seconds[Vectors];
       unroll<Vectors>([&](auto v) DLLAMA_INLINE {
-        firsts[v] = in_register(Format::template codes<pair>(at.weights, at.row + v * kLanes));
-        seconds[v] = in_register(Format::template codes<pair + kPairs>(at.weights, at.row + v * kLanes));
+        firsts[v] = in_register(Format::template codes<pair>(at.weights.block, at.row + v * kLanes));
+        seconds[v] = in_register(Format::template codes<pair + kPairs>(at.weights.block, at.row + v * kLanes));
       });
       unroll<Rows>([&](auto r) DLLAMA_INLINE {
         const Bytes x1 = VnniDot::quad<pair>(at.activations[r * at.stride].values);

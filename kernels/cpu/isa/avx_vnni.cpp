@@ -8,7 +8,7 @@ struct AvxVnni : IsaDefaults {
   static constexpr size_t kTileRows = 5;
   static constexpr bool kUnsignedBytes = true;
 
-  template <bool Narrow>
+  template <CodeRange Codes>
   using Dot = VnniDot;
 };
 

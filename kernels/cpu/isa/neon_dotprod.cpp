@@ -8,7 +8,7 @@ struct NeonDotprod : IsaDefaults {
   static constexpr size_t kTileRows = 4;
   static constexpr bool kUnsignedBytes = false;
 
-  template <bool Narrow>
+  template <CodeRange Codes>
   using Dot = SignedDot;
 };
 

@@ -1,22 +1,23 @@
 // Dot products for instruction sets that multiply bytes into 16-bit sums of two.
 #pragma once
 
-#include "kernels/cpu/simd.h"
+#include "kernels/cpu/block_formats.h"
 
 namespace dllama {
 namespace {
 
-/// `Pairs::multiply<Narrow>` gives the 16-bit sums of two products, and `Pairs::widen` adds neighbours into 32 bits.
-template <class Pairs, bool Narrow>
+/// `Pairs::multiply<Codes>` gives the 16-bit sums of two products, and `Pairs::widen` adds neighbours into 32 bits.
+template <class Pairs, CodeRange Codes>
 struct PairedDot {
-  using Sum = std::conditional_t<Narrow, Shorts, Ints>;
+  static constexpr bool kNarrow = Codes == CodeRange::Narrow;
+  using Sum = std::conditional_t<kNarrow, Shorts, Ints>;
 
   static Sum start(int32_t /*bias*/) { return Sum{}; }
 
-  template <size_t Quad>
+  template <size_t Quad, bool First>
   static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
-    const Shorts pairs = Pairs::template multiply<Narrow>(codes, broadcast(load_as<int32_t>(activations + 4 * Quad)));
-    if constexpr (Narrow) {
+    const Shorts pairs = Pairs::template multiply<Codes>(codes, broadcast(load_as<int32_t>(activations + 4 * Quad)));
+    if constexpr (kNarrow) {
       sum += pairs;
     } else {
       sum += Pairs::widen(pairs);
@@ -29,7 +30,7 @@ struct PairedDot {
   }
 
   static Ints finish(Sum sum, int32_t bias) {
-    if constexpr (Narrow) {
+    if constexpr (kNarrow) {
       return Pairs::widen(sum) + bias;
     } else {
       return sum + bias;

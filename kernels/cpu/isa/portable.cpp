@@ -9,10 +9,10 @@ struct Portable : IsaDefaults {
   static constexpr size_t kTileRows = 3;
   static constexpr bool kUnsignedBytes = false;
 
-  template <bool Narrow>
-  using Dot = PairedDot<Portable, Narrow>;
+  template <CodeRange Codes>
+  using Dot = PairedDot<Portable, Codes>;
 
-  template <bool Narrow>
+  template <CodeRange Codes>
   static Shorts multiply(Bytes codes, Ints quad) {
     const auto a = reinterpret_cast<Shorts>(codes);
     const auto b = reinterpret_cast<Shorts>(quad);

@@ -28,7 +28,7 @@ struct VnniDot {
     return sum;
   }
 
-  template <size_t Quad>
+  template <size_t Quad, bool First>
   static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
     return multiply_add(sum, codes, quad<Quad>(activations));
   }

@@ -35,7 +35,9 @@ TEST_F(Messages, AWorkerRefusesAStepOutsideItsBuffers) {
   EXPECT_TRUE(holds(error_for({{{60, 8, 1, {0, 4}}}}), "do not fit"));
   EXPECT_TRUE(holds(error_for({{{60, 8, 1, {0}}}}), "do not fit"));
   EXPECT_TRUE(holds(error_for({{{0, 8, 9, {0}}}}), "do not fit"));
-  EXPECT_TRUE(holds(error_for({{{0, 257, 1, {0, 1, 2, 3, 0}}}}), "too large"));
+  EXPECT_TRUE(holds(error_for({{{0, kMostStepRows + 1, 1, {0}}}}), "too large"));
+  EXPECT_TRUE(holds(error_for({.page_copies = {{0, 4}}}), "copies KV page 0 to 4"));
+  EXPECT_TRUE(holds(error_for({{}, {{.token_limit = 64, .allowed = {1}}}}), "mask does not fit"));
   EXPECT_TRUE(holds(error_for({{}, {{.temperature = -1}}}), "temperature -1"));
 }
 

@@ -21,7 +21,7 @@ std::vector<float> partial_of(size_t rank) {
 }
 
 struct Result {
-  std::vector<float> residual;
+  std::vector<float> totals;
   uint64_t sent_bytes;
 };
 
@@ -34,13 +34,13 @@ std::vector<Result> add_up(size_t ranks, ExchangeType type, size_t rows_at_once)
     Mesh& mesh = meshes[rank];
     Exchange exchange(mesh, {0, ranks}, rank, type, *sets[rank % sets.size()], kRows * kWidth);
     const std::vector<float> partial = partial_of(rank);
-    std::vector<float> residual(partial.size(), 1);
+    std::vector<float> totals;
     for (size_t first = 0, count = rows_at_once * kWidth; first < partial.size(); first += count) {
-      exchange.start(std::span(partial).subspan(first, count), std::span(residual).subspan(first, count));
-      exchange.finish([] { return false; });
+      exchange.start(std::span(partial).subspan(first, count));
+      for (const float total : exchange.finish([] { return false; })) totals.push_back(total);
     }
     for (size_t peer = 0; peer < ranks; ++peer) mesh.wait([&] { return peer == rank || mesh.has_room(peer, 0); });
-    return Result{residual, mesh.traffic().sent_bytes};
+    return Result{totals, mesh.traffic().sent_bytes};
   };
   std::vector<std::future<Result>> futures(ranks);
   for (size_t rank = 0; rank < ranks; ++rank) futures[rank] = std::async(std::launch::async, run, rank);
@@ -51,7 +51,7 @@ std::vector<Result> add_up(size_t ranks, ExchangeType type, size_t rows_at_once)
 
 TEST(Exchanges, GiveEveryRankTheSameBitsByEitherAlgorithm) {
   for (const size_t ranks : {2, 3, 4, 8}) {
-    std::vector<double> exact(kRows * kWidth, 1);
+    std::vector<double> exact(kRows * kWidth);
     for (size_t rank = 0; rank < ranks; ++rank) {
       const std::vector<float> partial = partial_of(rank);
       std::transform(exact.begin(), exact.end(), partial.begin(), exact.begin(), std::plus());
@@ -59,8 +59,8 @@ TEST(Exchanges, GiveEveryRankTheSameBitsByEitherAlgorithm) {
     for (const ExchangeType type : {ExchangeType::Q80, ExchangeType::F32}) {
       ASSERT_FALSE(should_scatter(ranks, PartialSumCodec::usual_bytes(type, kWidth)));
       ASSERT_EQ(should_scatter(ranks, PartialSumCodec::usual_bytes(type, kRows * kWidth)), ranks > 2);
-      const std::vector<float> expected = add_up(ranks, type, 1)[0].residual;
-      for (const Result& result : add_up(ranks, type, kRows)) EXPECT_TRUE(result.residual == expected) << ranks;
+      const std::vector<float> expected = add_up(ranks, type, 1)[0].totals;
+      for (const Result& result : add_up(ranks, type, kRows)) EXPECT_TRUE(result.totals == expected) << ranks;
       for (size_t i = 0; i < exact.size(); ++i)
         ASSERT_NEAR(expected[i], exact[i], type == ExchangeType::Q80 ? 0.15 : 0.02) << i;
     }

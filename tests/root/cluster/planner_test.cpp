@@ -1,3 +1,4 @@
+#include "common/model/footprint.h"
 #include "root/cluster/cost_model.h"
 #include "root/cluster/shares.h"
 #include "root/files/random_model.h"
@@ -11,7 +12,7 @@ constexpr LinkSpeed kGigabit{100e-6, 125e6};
 
 ModelSpec spec_of(size_t width, size_t hidden, size_t layers, size_t heads, size_t kv_heads, size_t vocabulary) {
   ModelSpec spec{width, hidden, layers, heads, kv_heads, 128, vocabulary, 8192};
-  spec.tensor_types.assign(spec.tensor_count(), WeightType::Q40);
+  spec.hold_matrices_as(WeightType::Q40);
   return spec;
 }
 
@@ -53,7 +54,7 @@ TEST_F(Planner, AFastNodeWithLittleMemoryGetsWhatFits) {
   const Survey survey{node("root", 1, 4 * kGigabyte), node("a", 10, kGigabyte)};
   for (const char* split : {"tensors", "layers"}) {
     const Plan made = plan(survey, split);
-    const uint64_t need = Rank::memory_needed(spec_, made.shards[1], made.kv_pages);
+    const uint64_t need = memory_needed(spec_, made.shards[1], made.kv_pages);
     EXPECT_LE(need, kGigabyte);
     EXPECT_GT(need, 0.85 * kGigabyte);
   }
@@ -63,7 +64,7 @@ TEST_F(Planner, AModelThatFitsNowhereIsRefusedWithEachNodesNeed) {
   const std::string message = error_of([&] {
     std::ignore = plan({node("root", 1, 2 * kGigabyte), node("a", 1, 2 * kGigabyte)});
   });
-  EXPECT_TRUE(holds(message, "root needs 2.31 GB and has 2.00 GB free, a needs 2.31 GB and has 2.00 GB free"));
+  EXPECT_TRUE(holds(message, "root needs 2.34 GB and has 2.00 GB free, a needs 2.34 GB and has 2.00 GB free"));
 }
 
 TEST_F(Planner, SlowLinksGetLayersAndAdviceToDoWithout) {
@@ -92,8 +93,8 @@ TEST(PlannerProperty, EveryRowIsOwnedOnceAndMemoryIsRespected) {
     const size_t kv_heads = pick(1, 8);
     const ModelSpec spec = spec_of(kBlock * pick(64, 128), kBlock * pick(200, 500), pick(1, 12), kv_heads * pick(1, 5),
                                    kv_heads, pick(300, 70000));
-    const uint64_t whole = Rank::memory_needed(spec, whole_model(spec), 16);
-    const uint64_t fixed = Rank::memory_needed(spec, {{0, spec.layers}}, 16);
+    const uint64_t whole = memory_needed(spec, whole_model(spec), 16);
+    const uint64_t fixed = memory_needed(spec, {{0, spec.layers}}, 16);
     Survey survey(pick(1, 9));
     uint64_t spare = 0;
     for (SurveyedNode& entry : survey) {
@@ -104,7 +105,7 @@ TEST(PlannerProperty, EveryRowIsOwnedOnceAndMemoryIsRespected) {
     try {
       const Plan plan = make_plan(spec, {{}, 1024}, survey);
       for (size_t rank = 0; rank < survey.size(); ++rank) {
-        EXPECT_LE(Rank::memory_needed(spec, plan.shards[rank], 16), survey[rank].free_memory) << round;
+        EXPECT_LE(memory_needed(spec, plan.shards[rank], 16), survey[rank].free_memory) << round;
         EXPECT_GT(plan.shards[rank].hidden.size(), 0) << round;
       }
     } catch (const DoesNotFit&) {

@@ -30,7 +30,7 @@ TEST_F(Formats, EveryStoredTypeGivesTheModelsOwnLogits) {
   for (const WeightType type : {WeightType::F32, WeightType::F16, WeightType::BF16, WeightType::Q40, WeightType::Q80}) {
     const Model model = make_test_model(kSmallShape, type);
     const std::vector<float> expected = logits(model);
-    EXPECT_LT(relative_error(expected, reference_logits(model, tokens_)), info(type).quantized ? 0.02 : 1e-3);
+    EXPECT_LT(relative_error(expected, reference_logits(model, tokens_)), info(type).is_quantized() ? 0.02 : 1e-3);
     // The names mislead on purpose.
     GgufDraft(model).write(folder_ / "a.m");
     EXPECT_EQ(logits(open_model(folder_ / "a.m")), expected);
@@ -49,7 +49,7 @@ TEST_F(Formats, SafetensorsAreQuantisedUnlessAskedNotToBe) {
     Model model = open_model(folder);
     EXPECT_EQ(model.spec.type({Role::Down, 1}), WeightType::Q40);
     EXPECT_LT(relative_error(logits(model), logits(make_test_model(kSmallShape, WeightType::Q40))), 0.01);
-    model.hold_matrices_as(WeightType::F32);
+    model.spec.hold_matrices_as(WeightType::F32);
     EXPECT_LT(relative_error(logits(model), logits(model_)), 1e-4);
   }
   std::filesystem::remove(folder_ / "3/model-00002-of-00003.safetensors");
@@ -121,8 +121,8 @@ TEST_F(Formats, WhatIsNotImplementedIsRefusedByName) {
     return draft;
   };
   EXPECT_TRUE(holds(error_for(with_value("general.architecture", "mamba")), "architecture 'mamba'"));
-  EXPECT_TRUE(holds(error_for(with_value("llama.rope.scaling.type", "yarn")), "scaling 'yarn'"));
-  EXPECT_TRUE(holds(error_for(with_value("llama.expert_count", 8U)), "experts"));
+  EXPECT_TRUE(holds(error_for(with_value("llama.rope.scaling.type", "longrope")), "scaling 'longrope'"));
+  EXPECT_TRUE(holds(error_for(with_value("llama.final_logit_softcapping", 30.0F)), "softcapping"));
   EXPECT_TRUE(holds(error_for(with_value("llama.feed_forward_length", 64U)), "ffn_gate.weight is 256 x 128"));
   with_value("tokenizer.ggml.pre", "falcon").write(folder_ / "model");
   EXPECT_TRUE(holds(error_of([&] { open_vocabulary(folder_ / "model"); }), "pre-tokenizer 'falcon'"));
@@ -140,10 +140,12 @@ TEST_F(Formats, WhatIsNotImplementedIsRefusedByName) {
   EXPECT_TRUE(holds(error_opening("hf"), "hidden_size cannot be \"wide\""));
 }
 
-TEST_F(Formats, ASlidingWindowLimitsTheContext) {
+TEST_F(Formats, MistralHasItsWindowInEveryLayer) {
   write_huggingface_folder(model_, folder_ / "hf");
   edit_json(folder_ / "hf/config.json", {{"model_type", "mistral"}, {"sliding_window", 96}});
-  EXPECT_EQ(open_model(folder_ / "hf").spec.context, 96);
+  const ModelSpec spec = open_model(folder_ / "hf").spec;
+  EXPECT_EQ(spec.window, 96);
+  EXPECT_EQ(spec.windowed_layers, std::vector(2, true));
 }
 
 TEST_F(Formats, JsonMayHaveAByteOrderMarkAndCrlf) {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "common/model/cpu/cpu_logits.h"
 #include "kernels/cpu/dispatch.h"
 #include "tests/support/test_cluster.h"
 
@@ -25,7 +26,9 @@ class SplitLogits {
       LogitSummary answer;
       size_t begin = 0;
       for (const size_t end : cuts_) {
-        answer.merge(scanner_.scan(std::span(logits_).subspan(begin, end - begin), begin, query), query);
+        CpuLogits table(kernels_, 1, end - begin);
+        std::copy(logits_.data() + begin, logits_.data() + end, table.row(0));
+        answer.merge(LogitScanner(table, {begin, end}).scan(query), query);
         begin = end;
       }
       return answer;
@@ -40,7 +43,7 @@ class SplitLogits {
  private:
   std::vector<float> logits_;
   std::vector<size_t> cuts_;
-  LogitScanner scanner_{*usable_kernel_sets()[0]};
+  const KernelSet& kernels_ = *usable_kernel_sets()[0];
 };
 
 /// The textbook way: sort everything and cut.

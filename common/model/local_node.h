@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <string>
 
+#include <memory>
+#include "common/model/device.h"
+#include "common/model/linear.h"
 #include "common/system/thread_pool.h"
 #include "kernels/cpu/kernel_set.h"
 
@@ -41,6 +44,11 @@ class LocalNode {
   [[nodiscard]] const KernelSet& kernels() const { return kernels_; }
   ThreadPool& pool() { return pool_; }
   [[nodiscard]] NodeInfo info() const;
+
+  /// For Shard::on_cpu() or Shard::on_gpu(). The spec must outlive it.
+  std::unique_ptr<Device> make_device(const ModelSpec& spec, const Shard& part, const Plan& plan);
+  /// On the node's fastest device.
+  std::unique_ptr<Linear> make_linear(const Linear::Weights& weights);
 
  private:
   const KernelSet& kernels_;

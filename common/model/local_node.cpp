@@ -1,7 +1,9 @@
-#include "common/system/local_node.h"
+#include "common/model/local_node.h"
 
 #include <algorithm>
 
+#include "common/model/cpu/cpu_device.h"
+#include "common/model/cpu/cpu_linear.h"
 #include "common/system/error.h"
 #include "common/system/machine.h"
 #include "kernels/cpu/dispatch.h"
@@ -35,6 +37,14 @@ NodeInfo LocalNode::info() const {
           .free_memory = std::min(free_memory(), max_memory_),
           .machine = machine_id(),
           .cpu_quota = cpu_quota().value_or(0)};
+}
+
+std::unique_ptr<Device> LocalNode::make_device(const ModelSpec& spec, const Shard& part, const Plan& plan) {
+  return std::make_unique<CpuDevice>(spec, part, plan, Cpu{kernels_, pool_});
+}
+
+std::unique_ptr<Linear> LocalNode::make_linear(const Linear::Weights& weights) {
+  return std::make_unique<CpuLinear>(weights, Cpu{kernels_, pool_});
 }
 
 std::string usable_kernel_names() {

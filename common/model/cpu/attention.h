@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "common/model/batch.h"
+#include "common/model/cpu/products.h"
 #include "common/model/kv_cache.h"
-#include "common/system/thread_pool.h"
 
 namespace dllama {
 
@@ -12,15 +12,26 @@ namespace dllama {
 /// for a tile of rows. Spans of positions are merged in order, whichever threads computed them.
 class Attention {
  public:
-  Attention(const ModelSpec& spec, const Shard& shard, size_t kv_pages, const KernelSet& kernels, ThreadPool& pool);
+  struct Input {
+    size_t layer;
+    const Batch& batch;
+    /// [index][projection_width()]
+    const float* projections;
+    /// As in Pass.
+    const float* turns;
+  };
+
+  /// The cache takes memory as its pages are first written.
+  Attention(const ModelSpec& spec, const Shard& shard, size_t kv_pages, const ShardWeights& weights, Cpu cpu);
 
   /// The width of a row of projections: the shard's queries, then its keys, then its values.
   [[nodiscard]] size_t projection_width() const { return (heads_.size() + 2 * kv_heads_.size()) * head_size_; }
 
+  void copy_page(PageCopy copy);
   /// Writes the rows' keys and values to the cache.
-  void remember(size_t layer, const Batch& batch, const float* projections);
+  void remember(const Input& input);
   /// `output` is [row][the shard's heads][head size].
-  void attend(size_t layer, const Batch& batch, const float* projections, float* output);
+  void attend(const Input& input, float* output);
 
  private:
   /// Some rows of one sequence against one KV head.
@@ -28,7 +39,7 @@ class Attention {
     size_t kv_head;
     Range heads;
     Range rows;
-    size_t spans;
+    Range spans;
 
     [[nodiscard]] size_t queries() const { return heads.size() * rows.size(); }
   };
@@ -37,35 +48,36 @@ class Attention {
   struct Partial {
     std::vector<float> values;
     std::vector<SoftmaxPart> parts;
-    /// Queries before this one see nothing of the span.
-    size_t first_query = 0;
+    /// The others have seen nothing.
+    Range queries;
   };
 
   struct Scratch {
     std::vector<float> queries;
     std::vector<float> scores;
-    std::vector<uint32_t> visible;
+    std::vector<Visible> visible;
     Partial total;
     Partial latest;
   };
 
   [[nodiscard]] Partial make_partial() const;
-  void cut_tiles(const Batch& batch);
-  void gather_queries(const Tile& tile, const Batch& batch, const float* projections, Scratch& scratch) const;
-  void attend_span(size_t layer, const Tile& tile, const Batch& batch, size_t span, Scratch& scratch,
-                   Partial& result) const;
-  void merge(const Tile& tile, const Partial& next, Partial& total) const;
+  /// Applies the head's norm, if there is one, and its rotation.
+  void turn_head(const Input& input, size_t index, size_t head, Role norm, float factor, float* output) const;
+  void cut_tiles(const Input& input);
+  void gather_queries(const Input& input, const Tile& tile, Scratch& scratch) const;
+  void attend_span(const Input& input, const Tile& tile, size_t span, Scratch& scratch, Partial& result) const;
+  void merge(const Partial& next, Partial& total) const;
   void write_output(const Tile& tile, const Partial& total, float* output) const;
 
+  const ModelSpec& spec_;
+  const ShardWeights& weights_;
+  Cpu cpu_;
   size_t head_size_;
-  size_t heads_per_kv_head_;
-  RopeLayout rope_layout_;
   Range heads_;
   Range kv_heads_;
   size_t tile_rows_;
-  const KernelSet& kernels_;
-  ThreadPool& pool_;
-  KvCache cache_;
+  KvLayout layout_;
+  Buffer<Half> cache_;
   std::vector<Tile> tiles_;
   std::vector<Scratch> scratch_;
   /// For work that is shared out by span: [tile][span].
