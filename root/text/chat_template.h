@@ -36,7 +36,7 @@ struct ChatPrompt {
 class ChatTemplate {
  public:
   /// `source` is Jinja. The tokenizer must outlive this. Throws Error if the source does not parse.
-  ChatTemplate(std::string source, const Tokenizer& tokenizer);
+  ChatTemplate(const std::string& source, const Tokenizer& tokenizer);
   ChatTemplate(ChatTemplate&& other) noexcept;
   ~ChatTemplate();
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "common/system/error.h"
 #include "root/text/families.h"
@@ -13,6 +14,8 @@ namespace {
 /// Many files list only some of their model's end tokens.
 constexpr std::array<std::string_view, 6> kEndNames{"</s>",       "<|end_of_text|>", "<|eot_id|>",
                                                     "<|eom_id|>", "<|endoftext|>",   "<|im_end|>"};
+
+constexpr Token kPlaceholder = std::numeric_limits<Token>::max();
 
 bool has_space_after_letter(const TokenEntry& token) {
   return token.kind == TokenKind::Normal &&
@@ -69,29 +72,64 @@ std::string_view Tokenizer::text_of(Token token) const {
   return entry.text;
 }
 
-std::optional<Token> Tokenizer::added_token_at(std::string_view text) const {
+std::optional<Token> Tokenizer::added_token_at(std::string_view text, FunctionRef<bool(Token)> allows) const {
   for (const size_t size : added_sizes_[static_cast<uint8_t>(text[0])]) {
     if (size > text.size()) continue;
-    if (const auto entry = added_tokens_.find(text.substr(0, size)); entry != added_tokens_.end()) return entry->second;
+    const auto entry = added_tokens_.find(text.substr(0, size));
+    if (entry != added_tokens_.end() && allows(entry->second)) return entry->second;
   }
   return std::nullopt;
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
+  const auto token_at = [&](size_t at) { return added_token_at(text.substr(at), [](Token) { return true; }); };
+  return encode_around(text, {}, token_at).tokens;
+}
+
+std::vector<bool> Tokenizer::reserved_by(std::string_view template_text) const {
+  std::vector<bool> reserved(size());
+  for (Token token = 0; token < size(); ++token) reserved[token] = vocabulary_.tokens[token].kind == TokenKind::Control;
+  const auto is_new_word = [&](Token token) {
+    return !reserved[token] && !without_leading_space(vocabulary_.tokens[token].text).empty();
+  };
+  for (size_t at = 0; at < template_text.size(); ++at) {
+    while (const auto token = added_token_at(template_text.substr(at), is_new_word)) reserved[*token] = true;
+  }
+  return reserved;
+}
+
+TokensWithPlaces Tokenizer::encode_marked(const MarkedText& text, const std::vector<bool>& reserved,
+                                          std::string_view placeholder) const {
+  return encode_around(text.text(), placeholder, [&](size_t at) -> std::optional<Token> {
+    if (!placeholder.empty() && text.has_marked_at(at, placeholder)) return kPlaceholder;
+    return added_token_at(std::string_view(text.text()).substr(at), [&](Token token) {
+      return !reserved[token] || text.is_marked(at, vocabulary_.tokens[token].text.size());
+    });
+  });
+}
+
+TokensWithPlaces Tokenizer::encode_around(std::string_view text, std::string_view placeholder,
+                                          FunctionRef<std::optional<Token>(size_t)> token_at) const {
   if (text.size() > kLongestText) throw Error("the text is longer than {} MB", kLongestText >> 20U);
   if (const auto offset = find_invalid_utf8(text)) throw Error("the text is not UTF-8 at byte {}", *offset);
+  const TokenEntry placeholder_entry{std::string(placeholder)};
   std::vector<Token> tokens;
+  std::vector<size_t> places;
   size_t start = 0;
   for (size_t at = 0; at < text.size();) {
-    const std::optional<Token> token = added_token_at(text.substr(at));
+    const std::optional<Token> token = token_at(at);
     if (!token) {
       ++at;
       continue;
     }
-    const TokenEntry& entry = vocabulary_.tokens[*token];
+    const TokenEntry& entry = *token == kPlaceholder ? placeholder_entry : vocabulary_.tokens[*token];
     const std::string_view before = text.substr(start, at - start);
     encode_plain(entry.strips_left ? without_trailing_space(before) : before, start == 0, tokens);
-    tokens.push_back(*token);
+    if (*token == kPlaceholder) {
+      places.push_back(tokens.size());
+    } else {
+      tokens.push_back(*token);
+    }
     at += entry.text.size();
     if (entry.strips_right) at = text.size() - without_leading_space(text.substr(at)).size();
     start = at;
@@ -99,8 +137,9 @@ std::vector<Token> Tokenizer::encode(std::string_view text) const {
   encode_plain(text.substr(start), start == 0, tokens);
   if (const auto begin = begin_token(); begin && (tokens.empty() || tokens[0] != *begin)) {
     tokens.insert(tokens.begin(), *begin);
+    for (size_t& place : places) ++place;
   }
-  return tokens;
+  return {std::move(tokens), std::move(places)};
 }
 
 void Tokenizer::encode_plain(std::string_view text, bool at_start, std::vector<Token>& tokens) const {

@@ -2,6 +2,7 @@
 
 #include <utf8proc.h>
 
+#include <array>
 #include <cstdlib>
 #include <memory>
 #include <utility>
@@ -38,6 +39,11 @@ Character first_character(std::string_view text) {
   utf8proc_int32_t code = 0;
   const utf8proc_ssize_t size = utf8proc_iterate(bytes_of(text), static_cast<utf8proc_ssize_t>(text.size()), &code);
   return size > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(size)} : Character{std::nullopt, 1};
+}
+
+std::string to_utf8(char32_t code) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data())};
 }
 
 std::optional<size_t> find_invalid_utf8(std::string_view text) {

@@ -16,6 +16,9 @@ struct Character {
 /// `text` must not be empty.
 Character first_character(std::string_view text);
 
+/// `code` must be a Unicode scalar value.
+std::string to_utf8(char32_t code);
+
 /// The offset of the first byte that is not valid UTF-8.
 std::optional<size_t> find_invalid_utf8(std::string_view text);
 

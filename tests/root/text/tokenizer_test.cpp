@@ -1,5 +1,7 @@
 #include "root/text/tokenizer.h"
 
+#include <random>
+
 #include "root/files/open.h"
 #include "root/text/families.h"
 #include "root/text/utf8.h"
@@ -45,6 +47,36 @@ TEST(Tokenizers, TextSurvivesARoundTripHoweverLongItsRuns) {
     EXPECT_TRUE(decoded == text);
   }
   EXPECT_TRUE(holds(error_of([&] { std::ignore = tokenizer.encode("ab\xFF"); }), "not UTF-8 at byte 2"));
+}
+
+/// Characters of every UTF-8 length among spaces and words. U+2581 is left out: SentencePiece reads it as a space.
+std::string random_text(std::mt19937& random) {
+  constexpr std::array<std::pair<uint32_t, uint32_t>, 4> kRanges{
+      {{0, 0x80}, {0x80, 0x800}, {0x3000, 0xD800}, {0x10000, 0x110000}}};
+  constexpr std::array<const char*, 8> kPieces{" ", "  ", "\n", "\r\n", " the", "'s", "2024", "e\u0301"};
+  std::string text;
+  for (size_t left = random() % 40; left > 0; --left) {
+    const auto [first, end] = kRanges[random() % kRanges.size()];
+    text += random() % 2 == 0 ? kPieces[random() % kPieces.size()] : to_utf8(first + random() % (end - first));
+  }
+  return text;
+}
+
+TEST(Tokenizers, RandomTextSurvivesARoundTrip) {
+  for (const std::string name : {"llama3", "llama2", "mistral"}) {
+    const Tokenizer tokenizer(small_vocabulary(name));
+    const std::vector<bool> reserved = tokenizer.reserved_by("");
+    std::mt19937 random(1);
+    for (int turn = 0; turn < 500; ++turn) {
+      const std::string text = random_text(random);
+      const std::vector<Token> tokens = tokenizer.encode(text);
+      std::string decoded;
+      for (const Token token : tokens) decoded += tokenizer.text_of(token);
+      const bool gains_space = !text.empty() && (name == "llama2" || (name == "mistral" && text[0] != ' '));
+      ASSERT_EQ(decoded, (gains_space ? " " : "") + text) << name;
+      ASSERT_EQ(tokenizer.encode_marked(MarkedText::plain(text), reserved).tokens, tokens) << name;
+    }
+  }
 }
 
 /// GGUF and .t files have scores in place of merges, and each converter spells bytes and spaces its own way.
