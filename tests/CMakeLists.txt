@@ -20,7 +20,9 @@ if(DLLAMA_KERNELS_ONLY)
 endif()
 gtest_discover_tests(kernel_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 
+find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(PNG REQUIRED)
 add_library(dllama_test_support STATIC support/model_writers.cpp support/process.cpp support/reference_model.cpp
                                        support/test_model.cpp)
 target_link_libraries(dllama_test_support PUBLIC dllama_root dllama_worker nlohmann_json::nlohmann_json)
@@ -33,6 +35,6 @@ target_link_libraries(write_random_model PRIVATE dllama_test_support)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cpp end_to_end/*.cpp root/*.cpp worker/*.cpp)
 add_executable(dllama_tests ${sources})
-target_link_libraries(dllama_tests PRIVATE dllama_test_support GTest::gtest_main OpenSSL::Crypto)
+target_link_libraries(dllama_tests PRIVATE dllama_test_support GTest::gtest_main OpenSSL::Crypto JPEG::JPEG PNG::PNG)
 add_dependencies(dllama_tests dllama)
 gtest_discover_tests(dllama_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)

@@ -32,12 +32,11 @@ struct PreparedImage {
   std::vector<std::variant<std::string, Tile>> pieces;
 };
 
-/// Totals since loading. The warm-up and tiles that were found in the cache count towards none but their own.
+/// Totals since loading, without the warm-up and without tiles that were found in the cache.
 struct VisionFigures {
   std::string device;
   size_t tiles = 0;
   size_t patches = 0;
-  size_t reused_tiles = 0;
   double seconds = 0;
   double warm_up_seconds = 0;
 };
