@@ -19,6 +19,8 @@ constexpr size_t kCacheBytes = size_t{8} << 20U;
 constexpr size_t kMostKeptBytes = size_t{64} << 20U;
 /// Later states work their moves out each time, until the cache starts afresh.
 constexpr size_t kMostTableRows = 8192;
+/// Threads at a node that another holds are the one way for a state to outgrow the grammar.
+constexpr size_t kMostRepeatedThreads = 8192;
 constexpr uint32_t kUnknown = UINT32_MAX;
 
 using Thread = uint64_t;
@@ -27,6 +29,15 @@ using Threads = std::vector<Thread>;
 Thread make_thread(Grammar::Id node, uint32_t frame) { return Thread{node} << 32U | frame; }
 Grammar::Id node_of(Thread thread) { return thread >> 32U; }
 uint32_t frame_of(Thread thread) { return static_cast<uint32_t>(thread); }
+
+[[noreturn]] void refuse_ambiguity() { throw Error("the schema is too ambiguous to follow any further"); }
+
+void limit_repeats(Threads& threads) {
+  std::ranges::sort(threads);
+  size_t repeats = 0;
+  for (size_t at = 1; at < threads.size(); ++at) repeats += node_of(threads[at]) == node_of(threads[at - 1]) ? 1 : 0;
+  if (repeats > kMostRepeatedThreads) refuse_ambiguity();
+}
 
 /// Numbers sets of threads. The empty set is 0.
 class ThreadSets {
@@ -110,7 +121,7 @@ class Automaton final : public Constraint {
   };
 
   uint32_t keep(Threads threads) {
-    if (kept_.bytes() > kMostKeptBytes) throw Error("the schema is too ambiguous to follow any further");
+    if (kept_.bytes() > kMostKeptBytes) refuse_ambiguity();
     return kept_.number(std::move(threads));
   }
 
@@ -154,6 +165,7 @@ class Automaton final : public Constraint {
       for (auto& [rule, returns] : callers) pending.push_back(make_thread(rule, keep(std::move(returns))));
       callers.clear();
     }
+    limit_repeats(ready);
     return ready;
   }
 

@@ -36,7 +36,8 @@ class JsonNumbers {
     int decimals;
     Grammar::Id next;
 
-    auto operator<=>(const Digits&) const = default;
+    [[nodiscard]] auto key() const { return std::tie(low, high, places, decimals, next); }
+    bool operator<(const Digits& other) const { return key() < other.key(); }
   };
 
   Grammar::Id within(const std::vector<NumberBound>& bounds, int decimals, Grammar::Id next);

@@ -241,6 +241,11 @@ TEST(Schema, SharesStacksInAmbiguousRecursion) {
                    {open + close + "]"}});
 }
 
+TEST(Schema, GivesUpOnTooManyReadingsAtOnce) {
+  const std::string ways = repeated(100, [](size_t) { return R"({"items": {"$ref": "#"}})"; });
+  EXPECT_THROW(accepts(*constrain(R"({"anyOf": [)" + ways + "]}"), "[[]]"), Error);
+}
+
 TEST(Schema, CompilesOrRefusesAnyMixOfKeywords) {
   std::mt19937 random(7);
   const std::vector<std::string> keywords{"type",
