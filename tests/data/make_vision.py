@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from numpy.typing import NDArray
 from PIL import Image
 
 REAL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -33,7 +34,7 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 IMAGE_SIZES = [(301, 170), (45, 77), (126, 126), (700, 2), (130, 900)]
 
 
-def random_bits(key: int, count: int) -> Any:
+def random_bits(key: int, count: int) -> NDArray[np.uint64]:
     """derive_key of common/system/random.h, for each index."""
     bits = np.uint64(key) + np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -54,14 +55,14 @@ def made_up_weights(name: str, shape: list[int]) -> torch.Tensor:
     return torch.tensor(values + (len(shape) == 1 and name.endswith("weight")), dtype=torch.float32).reshape(shape)
 
 
-def embed(model: Any, pixel_values: torch.Tensor) -> list[list[float]]:
+def embed(model: transformers.PreTrainedModel, pixel_values: torch.Tensor) -> list[list[float]]:
     """Some values of each tile's rows, spread evenly."""
     rows = torch.stack(list(model.get_image_features(pixel_values).pooler_output))
     tiles = rows.reshape(len(pixel_values.flatten(end_dim=-4)), -1)
     return [[round(float(tile[i * (len(tile) - 1) // (SAMPLES - 1)]), 4) for i in range(SAMPLES)] for tile in tiles]
 
 
-def checksums(processor: Any, image: Image.Image) -> list[int]:
+def checksums(processor: transformers.BaseImageProcessor, image: Image.Image) -> list[int]:
     tiles = processor(image, do_rescale=False, do_normalize=False, return_tensors="pt")["pixel_values"]
     return [zlib.crc32(tile.permute(1, 2, 0).byte().numpy().tobytes()) for tile in tiles.flatten(end_dim=-4)]
 
