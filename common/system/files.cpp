@@ -38,6 +38,11 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
   data_.reset(data, [size = size_](void* address) { munmap(address, size); });
 }
 
+void drop_mapped_pages(std::span<const std::byte> bytes) {
+  const size_t into_page = reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(getpagesize());
+  madvise(const_cast<std::byte*>(bytes.data()) - into_page, bytes.size() + into_page, MADV_PAGEOUT);
+}
+
 AtomicFile::AtomicFile(Path path, unsigned mode)
     : path_(std::move(path)),
       temporary_(fmt::format("{}.{:08x}.partial", path_.string(), std::random_device()())),
@@ -58,6 +63,10 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   }
 }
 
+void AtomicFile::sync() {
+  if (fsync(descriptor_) != 0) throw Error("cannot write {}: {}", path_.string(), last_system_error());
+}
+
 void AtomicFile::commit() {
   if (close(std::exchange(descriptor_, -1)) != 0 || rename(temporary_.path(), path_.c_str()) != 0) {
     throw Error("cannot write {}: {}", path_.string(), last_system_error());
@@ -65,8 +74,9 @@ void AtomicFile::commit() {
 }
 
 void AtomicFile::commit_unless_present() {
-  const auto publish = [&] { return link(temporary_.path(), path_.c_str()) == 0 || errno == EEXIST; };
-  if (fsync(descriptor_) != 0 || !publish()) throw Error("cannot write {}: {}", path_.string(), last_system_error());
+  sync();
+  if (link(temporary_.path(), path_.c_str()) != 0 && errno != EEXIST)
+    throw Error("cannot write {}: {}", path_.string(), last_system_error());
 }
 
 void write_file_durably(const Path& path, std::string_view content) {

@@ -28,6 +28,9 @@ class MappedFile {
   size_t size_ = 0;
 };
 
+/// Hints that these bytes are not needed again, so that a pass over a mapped file holds little memory. Loses nothing.
+void drop_mapped_pages(std::span<const std::byte> bytes);
+
 /// A file that appears under its name whole, or not at all.
 class AtomicFile {
  public:
@@ -39,8 +42,10 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::span<const std::byte> bytes);
+  /// Waits until the content is on the disk.
+  void sync();
   void commit();
-  /// Waits until the content is on the disk, and leaves alone a file that is there already.
+  /// Syncs, and leaves alone a file that is there already.
   void commit_unless_present();
 
  private:

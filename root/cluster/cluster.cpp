@@ -13,13 +13,23 @@ Cluster::Cluster(Nodes& nodes, const Model& model, const Plan& plan)
       weight_bytes_sent_(load_shards(nodes, model, root_)),
       compute_seconds_(nodes.size()) {}
 
-void Cluster::submit(const Step& step, std::span<const Token> tokens) {
-  step.validate(spec(), plan());
-  embeddings_.clear();
-  for (const Token token : tokens) {
-    const std::span<const std::byte> row = model_.embedding_of(token);
-    embeddings_.insert(embeddings_.end(), row.begin(), row.end());
+void Cluster::gather_embeddings(const StepInput& input) {
+  const WeightType stored_type = spec().type({Role::Embedding});
+  const WeightType type = input.images.empty() ? stored_type : WeightType::F32;
+  const size_t size = row_bytes(type, spec().width);
+  embeddings_.resize(input.tokens.size() * size);
+  for (size_t row = 0; row < input.tokens.size(); ++row) {
+    convert_row(stored_type, model_.embedding_of(input.tokens[row]).data(), type, &embeddings_[row * size],
+                {0, spec().width});
   }
+  for (const StepInput::Image& image : input.images)
+    encode_row(type, image.values, &embeddings_[image.first_row * size]);
+}
+
+void Cluster::submit(Step step, const StepInput& input) {
+  step.has_float_rows = !input.images.empty();
+  step.validate(spec(), plan());
+  gather_embeddings(input);
   if (plan().shards.size() > 1) {
     const std::string message = to_message(step).SerializeAsString();
     for (size_t rank = 1; rank < plan().shards.size(); ++rank) mesh_.send(rank, FrameType::Step, bytes_of(message));

@@ -10,6 +10,19 @@
 
 namespace dllama {
 
+/// What a step's rows hold.
+struct StepInput {
+  /// Consecutive rows whose embeddings are given.
+  struct Image {
+    size_t first_row;
+    std::vector<float> values;
+  };
+
+  /// One for each row.
+  std::vector<Token> tokens;
+  std::vector<Image> images;
+};
+
 /// A model loaded over the nodes, ready for steps. The nodes and the model must outlive it.
 class Cluster {
  public:
@@ -18,8 +31,8 @@ class Cluster {
   [[nodiscard]] const ModelSpec& spec() const { return root_.spec(); }
   [[nodiscard]] const Plan& plan() const { return root_.plan(); }
 
-  /// Starts a step with one token for each row, and returns when the root has done its own part.
-  void submit(const Step& step, std::span<const Token> tokens);
+  /// Starts a step, and returns when the root has done its own part.
+  void submit(Step step, const StepInput& input);
   /// Waits for the oldest step in flight, and returns its queries' answers over the whole vocabulary.
   std::vector<LogitSummary> collect();
   [[nodiscard]] size_t steps_in_flight() const { return in_flight_.size(); }
@@ -39,6 +52,7 @@ class Cluster {
     uint64_t stage_hash = 0;
   };
 
+  void gather_embeddings(const StepInput& input);
   void receive_replies(Flight& flight, Range ranks);
   void take_reply(Flight& flight, size_t rank, const Reply& reply);
 

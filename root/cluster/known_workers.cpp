@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include <algorithm>
 #include "common/net/identity.h"
 #include "common/net/link.h"
 
@@ -21,11 +22,14 @@ std::string key_in(const Path& file) {
 
 }  // namespace
 
-void check_worker_key(const Address& address, const std::string& fingerprint) {
-  if (!fs::exists(folder() / address.text())) return;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder())) {
-    if (key_in(entry.path()) == fingerprint) return;
-  }
+bool is_known_worker_key(const std::string& fingerprint) {
+  return fs::exists(folder()) &&
+         std::any_of(fs::directory_iterator(folder()), {},
+                     [&](const fs::directory_entry& entry) { return key_in(entry.path()) == fingerprint; });
+}
+
+void check_worker_key(const Address& address, const std::string& fingerprint, bool must_be_known) {
+  if ((!must_be_known && !fs::exists(folder() / address.text())) || is_known_worker_key(fingerprint)) return;
   throw LinkError("worker {0} has a new key, {1}; if dllama info shows that key there, run: dllama forget {0}",
                   address.text(), fingerprint);
 }

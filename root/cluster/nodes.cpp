@@ -15,23 +15,26 @@ uint64_t new_session() {
   return std::uniform_int_distribution<uint64_t>()(entropy);
 }
 
-Call call(const Address& address, const Identity& identity, const Greeting& greeting, Clock::duration patience) {
+Call call(const Address& address, const Identity& identity, uint64_t session, const LinkOptions& links,
+          Clock::duration patience) {
   const auto is_own = [&](const std::string& key) { return key == identity.fingerprint(); };
-  Call answer =
-      call_worker(address, "worker " + address.text(), identity, greeting, patience, [&](const std::string& key) {
-        if (!is_own(key)) check_worker_key(address, key);
-      });
+  Call answer = call_worker(address, "worker " + address.text(), identity, {session, 0, links.emulation}, patience,
+                            [&](const std::string& key) {
+                              if (!is_own(key)) check_worker_key(address, key, links.needs_known_keys);
+                            });
   if (!is_own(answer.key)) remember_worker_key(address, answer.key);
   return answer;
 }
 
 /// Calls all at once. Those that fail have no channel.
-std::vector<Call> call_all(const std::vector<Address>& workers, const Greeting& greeting, Clock::duration patience) {
+std::vector<Call> call_all(const std::vector<Address>& workers, uint64_t session, const LinkOptions& links,
+                           Clock::duration patience) {
   const Identity identity;
   std::vector<std::future<Call>> futures;
   futures.reserve(workers.size());
   for (const Address& address : workers) {
-    futures.push_back(std::async(std::launch::async, [&] { return call(address, identity, greeting, patience); }));
+    futures.push_back(
+        std::async(std::launch::async, [&] { return call(address, identity, session, links, patience); }));
   }
   std::vector<Call> calls(workers.size());
   for (size_t index = 0; index < calls.size(); ++index) {
@@ -46,17 +49,17 @@ std::vector<Call> call_all(const std::vector<Address>& workers, const Greeting& 
 
 }  // namespace
 
-Nodes::Nodes(LocalNode& local, const std::vector<Address>& workers, std::optional<LinkSpeed> emulation)
-    : local_(local), greeting_{new_session(), 0, emulation}, nodes_{{"root", {}, local.info()}} {
+Nodes::Nodes(LocalNode& local, const std::vector<Address>& workers, const LinkOptions& links)
+    : local_(local), links_(links), session_(new_session()), nodes_{{"root", {}, local.info()}} {
   if (workers.size() >= kMostRanks) throw UsageError("--workers: at most {} can be named", kMostRanks - 1);
   if (workers.empty()) return;
   const Identity identity;
-  for (const Address& address : workers) add(address, call(address, identity, greeting_, kHandshakeLimit));
+  for (const Address& address : workers) add(address, call(address, identity, session_, links_, kHandshakeLimit));
 }
 
 std::vector<size_t> Nodes::add_those_that_answer(const std::vector<Address>& workers, size_t most) {
   // Short enough that the first to answer do not take the root for silent meanwhile.
-  std::vector<Call> calls = call_all(workers, greeting_, kHandshakeLimit / 2);
+  std::vector<Call> calls = call_all(workers, session_, links_, kHandshakeLimit / 2);
   std::vector<size_t> added;
   for (size_t index = 0; index < calls.size() && added.size() < most; ++index) {
     if (!calls[index].channel) continue;
@@ -71,8 +74,8 @@ void Nodes::add(const Address& address, Call answer) {
   nodes_.push_back({address.text(), answer.peer, answer.node, answer.key});
 }
 
-bool any_worker_answers(const std::vector<Address>& workers) {
-  const std::vector<Call> calls = call_all(workers, {new_session()}, std::chrono::seconds(1));
+bool any_worker_answers(const std::vector<Address>& workers, const LinkOptions& links) {
+  const std::vector<Call> calls = call_all(workers, new_session(), links, std::chrono::seconds(1));
   return std::any_of(calls.begin(), calls.end(), [](const Call& answer) { return answer.channel != nullptr; });
 }
 

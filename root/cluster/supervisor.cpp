@@ -20,7 +20,7 @@ Supervisor::Supervisor(LocalNode& local, const Model& model, Settings settings, 
       model_(model),
       settings_(std::move(settings)),
       planner_(std::move(planner)),
-      nodes_(std::make_unique<Nodes>(local, settings_.workers, settings_.emulation)),
+      nodes_(std::make_unique<Nodes>(local, settings_.workers, settings_.links)),
       ranks_(nodes_->size()) {
   std::iota(ranks_.begin(), ranks_.end(), 0);
   plans_[ranks_] = planner_(*nodes_, ranks_);
@@ -39,20 +39,25 @@ void Supervisor::load() {
 void Supervisor::recover(const LinkError& failure) {
   if (!settings_.recovers) throw failure;
   notice("Recovering, since {}", failure.what());
-  reload(failure.what());
+  reload(failure.what(), kReturnLimit);
+}
+
+void Supervisor::try_again() {
+  loads_without_progress_ = 0;
+  reload("workers are missing", {});
 }
 
 void Supervisor::reconnect(size_t most_workers) {
   cluster_.reset();
   nodes_.reset();
   if (search_.valid()) search_.get();  // it may hold a worker
-  nodes_ = std::make_unique<Nodes>(local_, std::vector<Address>(), settings_.emulation);
+  nodes_ = std::make_unique<Nodes>(local_, std::vector<Address>(), settings_.links);
   ranks_ = {0};
   for (const size_t index : nodes_->add_those_that_answer(settings_.workers, most_workers)) ranks_.push_back(index + 1);
 }
 
-void Supervisor::reload(std::string cause) {
-  for (Clock::time_point deadline = Clock::now() + kReturnLimit;;) {
+void Supervisor::reload(std::string cause, Clock::duration patience) {
+  for (Clock::time_point deadline = Clock::now() + patience;;) {
     // Workers may answer and still fail, as when they cannot reach each other. So after two tries, fewer are used.
     const size_t left_out = std::max<size_t>(loads_without_progress_, 1) - 1;
     reconnect(settings_.workers.size() - std::min(left_out, settings_.workers.size()));
@@ -62,7 +67,7 @@ void Supervisor::reload(std::string cause) {
     } catch (const LinkError& failure) {
       notice("Recovering, since {}", cause = failure.what());
       ++loads_without_progress_;
-      deadline = Clock::now() + kReturnLimit;
+      deadline = Clock::now() + patience;
     } catch (const DoesNotFit& refusal) {
       if (Clock::now() > deadline) throw Error("{}, and on the nodes that are left {}", cause, refusal.what());
       std::this_thread::sleep_for(std::chrono::milliseconds(500));
@@ -82,10 +87,11 @@ std::vector<Address> Supervisor::missing_workers() const {
 }
 
 bool Supervisor::take_back_workers() {
-  loads_without_progress_ = 0;
   if (ranks_.size() > settings_.workers.size() || Clock::now() < next_search_) return false;
   if (!search_.valid()) {
-    search_ = std::async(std::launch::async, [missing = missing_workers()] { return any_worker_answers(missing); });
+    search_ = std::async(std::launch::async, [missing = missing_workers(), links = settings_.links] {
+      return any_worker_answers(missing, links);
+    });
   }
   if (search_.wait_for(Clock::duration::zero()) != std::future_status::ready) return false;
   next_search_ = Clock::now() + search_interval_;
@@ -93,7 +99,8 @@ bool Supervisor::take_back_workers() {
   // Loading costs time, so a worker that keeps coming and going is looked for less and less often.
   search_interval_ = std::min(2 * search_interval_, kLongestSearchInterval);
   notice("A worker is back");
-  reload("a worker came back and left again");
+  loads_without_progress_ = 0;
+  reload("a worker came back and left again", kReturnLimit);
   return true;
 }
 

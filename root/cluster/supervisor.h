@@ -18,7 +18,7 @@ class Supervisor {
 
   struct Settings {
     std::vector<Address> workers;
-    std::optional<LinkSpeed> emulation;
+    LinkOptions links;
     /// Otherwise a lost node is an error.
     bool recovers = true;
   };
@@ -34,13 +34,18 @@ class Supervisor {
   /// Throws Error if the model no longer fits.
   void recover(const LinkError& failure);
 
-  /// To be called after each step that succeeds. Returns whether it loaded again, to take back a worker that returned.
+  /// After a failed `recover`: loads again if the workers that answer now are enough. Throws as that does, but at once.
+  void try_again();
+
+  /// To be called after each step that succeeds.
+  void note_progress() { loads_without_progress_ = 0; }
+  /// To be called between steps. Returns whether it loaded again, to take back a worker that returned.
   bool take_back_workers();
 
  private:
   void load();
   void reconnect(size_t most_workers);
-  void reload(std::string cause);
+  void reload(std::string cause, Clock::duration patience);
   [[nodiscard]] std::vector<Address> missing_workers() const;
 
   LocalNode& local_;

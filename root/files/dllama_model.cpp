@@ -127,6 +127,7 @@ Model read_dllama_model(const MappedFile& file) {
   const KeyedHeader header(reader, kExpertHidden);
   const Architecture& architecture = read_architecture(header);
   Model model{read_spec(header, architecture), {}, &architecture, read_rope(header)};
+  model.has_tokenizer = false;
   const WeightType matrix_type = find_matrix_type(header, model.spec, reader.left());
   const auto name_of = [](TensorId id) { return fmt::format("{}.{}", id.index(), id.expert); };
   const auto owner = std::make_shared<MappedFile>(file);

@@ -53,6 +53,9 @@ float gguf_score_divisor(const Architecture& architecture, const ModelSpec& spec
 
 enum class GgufTokenType : uint8_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
 
+inline constexpr std::array kGgufEndKeys{"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
+                                         "tokenizer.ggml.eom_token_id"};
+
 Model read_gguf_model(const Gguf& gguf);
 Vocabulary read_gguf_vocabulary(const Gguf& gguf);
 

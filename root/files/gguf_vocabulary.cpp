@@ -48,8 +48,7 @@ Vocabulary read_gguf_vocabulary(const Gguf& gguf) {
 
   vocabulary.adds_begin_token = gguf.count("tokenizer.ggml.add_bos_token", vocabulary.adds_begin_token) != 0;
   if (gguf.has("tokenizer.ggml.bos_token_id")) vocabulary.begin_token = gguf.count("tokenizer.ggml.bos_token_id");
-  for (const char* key :
-       {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"}) {
+  for (const char* key : kGgufEndKeys) {
     if (gguf.has(key)) vocabulary.end_tokens.push_back(gguf.count(key));
   }
   vocabulary.chat_template = gguf.text("tokenizer.chat_template", "");

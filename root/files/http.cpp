@@ -86,6 +86,18 @@ HttpHead http_head(const HttpRequest& request) {
   return head;
 }
 
+HttpAnswer http_get(const HttpRequest& request) {
+  constexpr size_t kLargestBody = size_t{16} << 20U;
+  HttpAnswer answer;
+  Transfer transfer(request);
+  const CURLcode code = transfer.perform(CURLOPT_WRITEFUNCTION, CURLOPT_WRITEDATA, [&](std::string_view bytes) {
+    return answer.body.append(bytes).size() <= kLargestBody;
+  });
+  if (code != CURLE_OK) throw Error("cannot reach {}: {}", request.url, transfer.cause(code));
+  answer.status = transfer.status();
+  return answer;
+}
+
 void http_download(const HttpRequest& request, const Path& file, uint64_t size, const std::string& label) {
   constexpr int kMostFruitlessTries = 3;
   std::ofstream output(file, std::ios::binary | std::ios::app);

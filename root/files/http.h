@@ -21,8 +21,16 @@ struct HttpHead {
   std::map<std::string, std::string> headers;
 };
 
-/// Both throw Error if the server cannot be reached or stops sending.
+/// All throw Error if the server cannot be reached or stops sending.
 HttpHead http_head(const HttpRequest& request);
+
+struct HttpAnswer {
+  long status = 0;
+  std::string body;
+};
+
+/// For a body of a few megabytes at most.
+HttpAnswer http_get(const HttpRequest& request);
 
 /// Completes `file` to `size` bytes, going on from what it holds, and shows progress under `label`.
 void http_download(const HttpRequest& request, const Path& file, uint64_t size, const std::string& label);

@@ -12,6 +12,7 @@
 
 #include "common/system/error.h"
 #include "common/system/report.h"
+#include "root/files/json_file.h"
 #include "root/text/utf8.h"
 
 namespace dllama {
@@ -34,6 +35,25 @@ Path hub_home() {
 std::optional<std::string> first_word_of(const Path& file) {
   std::string word;
   return std::ifstream(file) >> word ? std::optional(word) : std::nullopt;
+}
+
+HttpRequest request_to(const std::string& path) {
+  std::string endpoint = environment("HF_ENDPOINT").value_or("https://huggingface.co");
+  if (endpoint.ends_with('/')) endpoint.pop_back();
+  const std::optional<std::string> token = environment("HF_TOKEN");
+  return {endpoint + "/" + path, token ? token : first_word_of(hub_home() / "token")};
+}
+
+void check_online(std::string_view what) {
+  if (environment("HF_HUB_OFFLINE").value_or("0") != "0")
+    throw Error("{} is not cached, and HF_HUB_OFFLINE is set", what);
+}
+
+void check_status(long status, std::string_view what) {
+  if (status == 401 || status == 403 || status == 404) {
+    throw Error("no such file or folder, and the hub has no such model or needs HF_TOKEN for it (HTTP {})", status);
+  }
+  if (status != 200) throw Error("the hub answered HTTP {} for {}", status, what);
 }
 
 void write_with_folders(const Path& path, std::string_view content) {
@@ -92,20 +112,39 @@ HubRepository::HubRepository(std::string name) : name_(std::move(name)) {
 }
 
 HttpRequest HubRepository::request_for(const std::string& file) const {
-  std::string endpoint = environment("HF_ENDPOINT").value_or("https://huggingface.co");
-  if (endpoint.ends_with('/')) endpoint.pop_back();
-  const std::optional<std::string> token = environment("HF_TOKEN");
-  return {fmt::format("{}/{}/resolve/{}/{}", endpoint, name_, commit_.value_or("main"), file),
-          token ? token : first_word_of(hub_home() / "token")};
+  return request_to(fmt::format("{}/resolve/{}/{}", name_, commit_.value_or("main"), file));
+}
+
+std::vector<std::string> HubRepository::cached_files() const {
+  std::vector<std::string> files;
+  const Path snapshot = folder_ / "snapshots" / commit_.value_or("main");
+  if (!fs::is_directory(snapshot)) return files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(snapshot))
+    files.push_back(entry.path().lexically_relative(snapshot));
+  return files;
+}
+
+std::vector<std::string> HubRepository::list_files() const {
+  check_online("the model");
+  const HttpAnswer answer =
+      http_get(request_to(fmt::format("api/models/{}{}", name_, commit_ ? "/revision/" + *commit_ : "")));
+  check_status(answer.status, "the list of files");
+  const Json listing = parse_json_object(answer.body, "the hub's list of files");
+  std::vector<std::string> files;
+  for (const Json& file : member(listing, "siblings")) files.push_back(setting<std::string>(file, "rfilename"));
+  return files;
 }
 
 std::optional<Path> HubRepository::fetch(const std::string& file) {
-  if (!is_plain_name(file)) throw Error("cannot fetch a file named '{}'", file);
+  const Path parts(file);
+  if (file.empty() ||
+      !std::all_of(parts.begin(), parts.end(), [](const Path& part) { return is_plain_name(part.string()); })) {
+    throw Error("cannot fetch a file named '{}'", file);
+  }
   const auto under = [&](const char* kind) { return folder_ / kind / *commit_ / file; };
   if (commit_ && fs::exists(under("snapshots"))) return under("snapshots");
   if (commit_ && fs::exists(under(".no_exist"))) return std::nullopt;
-  if (environment("HF_HUB_OFFLINE").value_or("0") != "0")
-    throw Error("{} is not cached, and HF_HUB_OFFLINE is set", file);
+  check_online(file);
 
   const HttpHead head = http_head(request_for(file));
   if (head.status == 404 && commit_) {
@@ -113,11 +152,7 @@ std::optional<Path> HubRepository::fetch(const std::string& file) {
     return std::nullopt;
   }
   if (head.status == 404 && head.headers.contains("x-repo-commit")) return std::nullopt;
-  if (head.status == 401 || head.status == 403 || head.status == 404) {
-    throw Error("no such file or folder, and the hub has no such model or needs HF_TOKEN for it (HTTP {})",
-                head.status);
-  }
-  if (head.status != 200) throw Error("the hub answered HTTP {} for {}", head.status, file);
+  check_status(head.status, file);
   if (!commit_) {
     commit_ = plain_header(head, {"x-repo-commit"});
     write_with_folders(folder_ / "refs" / "main", *commit_);
@@ -134,7 +169,7 @@ std::optional<Path> HubRepository::fetch(const std::string& file) {
   if (!fs::exists(link)) {
     fs::create_directories(link.parent_path());
     fs::remove(link);
-    fs::create_symlink(Path("../../blobs") / hash, link);
+    fs::create_symlink(blob.lexically_relative(link.parent_path()), link);
   }
   return link;
 }

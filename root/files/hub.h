@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include <vector>
 #include "common/system/files.h"
 #include "root/files/http.h"
 
@@ -20,6 +21,10 @@ class HubRepository {
 
   /// Downloads the file if need be. Nothing if the repository has no such file.
   std::optional<Path> fetch(const std::string& file);
+
+  /// The files that the cache holds, and all that the repository has, by their paths in it.
+  [[nodiscard]] std::vector<std::string> cached_files() const;
+  [[nodiscard]] std::vector<std::string> list_files() const;
 
  private:
   [[nodiscard]] HttpRequest request_for(const std::string& file) const;

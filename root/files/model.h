@@ -47,6 +47,8 @@ struct Model {
   RopeSettings rope;
   /// Whether workers should keep their slices on disk.
   bool worth_caching = true;
+  /// Whether its files hold one.
+  bool has_tokenizer = true;
 
   /// Takes the tensors that the spec calls for, as stored. A model without an output matrix uses its embedding.
   /// Throws Error if one is missing, misshapen or left over.

@@ -1,16 +1,11 @@
 #include "root/files/open.h"
 
-#include <set>
-
 #include "root/files/dllama_files.h"
 #include "root/files/gguf.h"
-#include "root/files/hub.h"
 #include "root/files/huggingface.h"
 
 namespace dllama {
 namespace {
-
-namespace fs = std::filesystem;
 
 enum class Format : uint8_t { Gguf, DllamaModel, DllamaTokenizer, Safetensors, Json, Unknown };
 
@@ -27,16 +22,10 @@ Format format_of(const MappedFile& file) {
   return Format::Unknown;
 }
 
-FileFinder folder_finder(const Path& folder) {
-  return [folder](const std::string& name) {
-    return fs::exists(folder / name) ? std::optional(folder / name) : std::nullopt;
-  };
-}
-
 Model read_model(const std::string& source) {
   FileFinder find = finder_for(source);
   if (!find) {
-    const MappedFile file = map_model_file(source);
+    const MappedFile file = map_model_file(file_for(source));
     const Format format = format_of(file);
     if (format == Format::Gguf) return read_gguf_model(first_part(Gguf(file)));
     if (format == Format::DllamaModel) return read_dllama_model(file);
@@ -51,7 +40,7 @@ Model read_model(const std::string& source) {
 
 Vocabulary read_vocabulary(const std::string& source) {
   if (const FileFinder find = finder_for(source)) return read_huggingface_tokenizer(find);
-  const MappedFile file = map_model_file(source);
+  const MappedFile file = map_model_file(file_for(source));
   const Format format = format_of(file);
   if (format == Format::Gguf) return read_gguf_vocabulary(first_part(Gguf(file)));
   if (format == Format::DllamaTokenizer) return read_dllama_tokenizer(file);
@@ -63,17 +52,6 @@ Vocabulary read_vocabulary(const std::string& source) {
 }
 
 }  // namespace
-
-FileFinder finder_for(const std::string& source) {
-  if (fs::is_directory(source)) return folder_finder(source);
-  const Path path(source);
-  // A mistyped path is not looked for on the hub.
-  const std::set<Path> extensions{".gguf", ".m", ".t", ".bin", ".json", ".safetensors"};
-  if (fs::exists(path) || !is_hub_name(source) || extensions.contains(path.extension())) return {};
-  return [repository = std::make_shared<HubRepository>(source)](const std::string& name) {
-    return repository->fetch(name);
-  };
-}
 
 Model open_model(const std::string& source) {
   Model model;

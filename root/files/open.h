@@ -4,8 +4,8 @@
 #include <string>
 
 #include "common/system/function_ref.h"
-#include "root/files/huggingface.h"
 #include "root/files/model.h"
+#include "root/files/source.h"
 #include "root/text/vocabulary.h"
 
 namespace dllama {
@@ -16,9 +16,6 @@ Model open_model(const std::string& source);
 
 /// `source` is a tokenizer file, or any model that has its tokenizer with it.
 Vocabulary open_vocabulary(const std::string& source);
-
-/// A way to the files of a folder or a hub name; nothing for what should be a single file.
-FileFinder finder_for(const std::string& source);
 
 /// Maps a file, and refuses the stand-ins that failed downloads leave.
 MappedFile map_model_file(const Path& path);

@@ -1,21 +1,11 @@
+// One request from start to end, for the commands that have the cluster to themselves.
 #pragma once
 
-#include <span>
 #include <vector>
 
-#include "root/cluster/supervisor.h"
-#include "root/generate/sampler.h"
+#include "root/generate/scheduler.h"
 
 namespace dllama {
-
-/// What a token, or a whole prompt, cost the root.
-struct Cost {
-  /// Wall time, with sampling.
-  double seconds = 0;
-  Traffic traffic;
-
-  [[nodiscard]] double inference_seconds() const { return seconds - traffic.seconds; }
-};
 
 struct Generation {
   size_t prompt_tokens = 0;
@@ -24,18 +14,20 @@ struct Generation {
   Cost prompt;
   /// One for each token after the first.
   std::vector<Cost> steps;
-  /// Each rank's average for a step, since the model was last loaded.
+  /// Each rank's average for a token, since the model was last loaded.
   std::vector<double> compute_seconds;
+  Ending ending{};
 
-  [[nodiscard]] double prompt_tokens_per_second() const { return static_cast<double>(prompt_tokens) / prompt.seconds; }
+  [[nodiscard]] double prompt_tokens_per_second() const {
+    return static_cast<double>(prompt_tokens - ending.cached_tokens) / prompt.seconds;
+  }
   /// These are zero if there are no steps.
   [[nodiscard]] Cost average_step() const;
   [[nodiscard]] double tokens_per_second() const { return steps.empty() ? 0 : 1 / average_step().seconds; }
 };
 
-/// Continues the prompt for as long as `goes_on` says so, which is asked after each token and outside the timing.
-/// `generation` is always up to date, so it keeps the tokens so far if this throws.
-void generate(Supervisor& supervisor, std::span<const Token> prompt, const Sampler& sampler, Generation& generation,
-              FunctionRef<bool()> goes_on);
+/// `generation` is up to date whenever the request's `on_token`, if any, is called, which is outside the timing. Throws
+/// Error if the request fails, and keeps the tokens so far.
+void generate(Scheduler& scheduler, Request request, Generation& generation);
 
 }  // namespace dllama

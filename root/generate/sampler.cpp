@@ -31,11 +31,11 @@ LogitQuery Sampler::first_query(size_t row, size_t position) const {
   return query;
 }
 
-Token Sampler::pick(LogitQuery query, const LogitSummary& answer, Ask ask) const {
+Candidate Sampler::pick(LogitQuery query, const LogitSummary& answer, Ask ask) const {
   if (answer.top.empty() || !std::isfinite(answer.mass)) {
     throw Error("the model's logits are not finite; its weights may be damaged");
   }
-  if (is_greedy()) return answer.top[0].token;
+  if (is_greedy()) return answer.top[0];
   if (settings_.top_k > 0) return draw_from_top(answer, query.random_key);
 
   const auto draw_above = [&](float floor) {
@@ -58,7 +58,7 @@ Token Sampler::pick(LogitQuery query, const LogitSummary& answer, Ask ask) const
     if ((!known && better.mass < nucleus) || !(better.drawn.logit > drawn.logit)) break;
     drawn = better.drawn;
   }
-  return drawn.token;
+  return drawn;
 }
 
 double Sampler::mass_of(float logit, float maximum) const {
@@ -73,10 +73,10 @@ std::optional<double> Sampler::mass_above(float logit, const LogitSummary& answe
   return mass;
 }
 
-Token Sampler::draw_from_top(const LogitSummary& answer, uint64_t key) const {
+Candidate Sampler::draw_from_top(const LogitSummary& answer, uint64_t key) const {
   double total = 0;
   for (const Candidate& candidate : answer.top) total += mass_of(candidate.logit, answer.maximum);
-  Token best = answer.top[0].token;
+  Candidate best = answer.top[0];
   double best_score = kNoLogit;
   double mass_before = 0;
   for (const Candidate& candidate : answer.top) {
@@ -85,7 +85,7 @@ Token Sampler::draw_from_top(const LogitSummary& answer, uint64_t key) const {
     mass_before += mass;
     if (const double score = std::log(mass) + gumbel_noise(derive_key(key, candidate.token)); score > best_score) {
       best_score = score;
-      best = candidate.token;
+      best = candidate;
     }
   }
   return best;

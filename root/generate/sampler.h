@@ -2,12 +2,13 @@
 
 #include <optional>
 
+#include <map>
 #include "common/model/logits.h"
 #include "common/system/function_ref.h"
 
 namespace dllama {
 
-/// Applied in the order temperature, top-k, top-p, min-p.
+/// Applied in the order biases and penalties, temperature, top-k, top-p, min-p.
 struct SamplerSettings {
   /// 0 is greedy.
   float temperature = 0.8F;
@@ -17,6 +18,10 @@ struct SamplerSettings {
   float top_p = 0.9F;
   float min_p = 0;
   uint64_t seed = 0;
+  /// Taken off the logits of the tokens that have been generated: once, and for each time.
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  std::map<Token, float> biases;
 };
 
 /// Draws tokens exactly from logits that it never sees in full. A draw depends only on the logits, the settings and
@@ -32,12 +37,12 @@ class Sampler {
 
   /// What to ask, along with the step, about the row that yields the token at `position`.
   [[nodiscard]] LogitQuery first_query(size_t row, size_t position) const;
-  [[nodiscard]] Token pick(LogitQuery query, const LogitSummary& answer, Ask ask) const;
+  [[nodiscard]] Candidate pick(LogitQuery query, const LogitSummary& answer, Ask ask) const;
 
  private:
   [[nodiscard]] bool is_greedy() const { return settings_.temperature == 0 || settings_.top_k == 1; }
   [[nodiscard]] double mass_of(float logit, float maximum) const;
-  [[nodiscard]] Token draw_from_top(const LogitSummary& answer, uint64_t key) const;
+  [[nodiscard]] Candidate draw_from_top(const LogitSummary& answer, uint64_t key) const;
   [[nodiscard]] std::optional<double> mass_above(float logit, const LogitSummary& answer) const;
 
   SamplerSettings settings_;

@@ -28,7 +28,7 @@ std::vector<LogitSummary> Sequence::append(std::span<const Token> tokens, std::s
     std::vector<uint32_t> pages(ceil_div(size_ + rows.size(), kPagePositions));
     std::iota(pages.begin(), pages.end(), 0);
     step.segments.push_back({size_, rows.size(), step.queries.size(), std::move(pages)});
-    cluster_.submit(step, tokens.subspan(rows.begin, rows.size()));
+    cluster_.submit(step, {{tokens.data() + rows.begin, tokens.data() + rows.end}});
     size_ += rows.size();
     collect_until(2 * cluster_.plan().shards.size());  // one for each stage to work on, and one on each link
   }

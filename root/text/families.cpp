@@ -84,6 +84,33 @@ std::string unescape_token(std::string_view text, bool sentence_piece) {
   return bytes;
 }
 
+std::string escape_token(std::string_view bytes, bool sentence_piece) {
+  if (sentence_piece) return replace_all(bytes, " ", "▁");
+  static const std::array<size_t, 256> letters = [] {
+    std::array<size_t, 256> result{};
+    for (size_t letter = 0; letter < kByteOfLetter.size(); ++letter) {
+      if (kByteOfLetter[letter] >= 0) result[kByteOfLetter[letter]] = letter;
+    }
+    return result;
+  }();
+  std::string text;
+  for (const uint8_t byte : bytes) {
+    const size_t letter = letters[byte];
+    if (letter >= 0x80) text += static_cast<char>(0xC0 | letter >> 6);
+    text += static_cast<char>(letter >= 0x80 ? 0x80 | (letter & 0x3F) : letter);
+  }
+  return text;
+}
+
+std::string_view family_by_patterns(const Vocabulary& vocabulary) {
+  for (const std::string_view name : {"llama-bpe", "tekken", "qwen2", "smollm", "gpt-2"}) {
+    Vocabulary family;
+    apply_family(name, family);
+    if (family.split_patterns == vocabulary.split_patterns) return name;
+  }
+  throw Error("GGUF has no name that dllama knows for this tokenizer's way of splitting words");
+}
+
 std::optional<char> spelled_byte(std::string_view text) {
   uint8_t byte = 0;
   if (text.size() != 6 || !text.starts_with("<0x") || !text.ends_with('>') ||

@@ -18,8 +18,13 @@ void apply_family(std::string_view name, Vocabulary& vocabulary);
 /// The name of a byte-level vocabulary's family, told from its tokens. Throws Error if they do not tell.
 std::string_view recognize_family(const Vocabulary& vocabulary);
 
+/// The family that splits text as the vocabulary does. Throws Error if there is none.
+std::string_view family_by_patterns(const Vocabulary& vocabulary);
+
 /// The bytes of a token's text as GGUF and tokenizer.json spell it.
 std::string unescape_token(std::string_view text, bool sentence_piece);
+
+std::string escape_token(std::string_view bytes, bool sentence_piece);
 
 /// The byte that a text like "<0x0A>" stands for.
 std::optional<char> spelled_byte(std::string_view text);

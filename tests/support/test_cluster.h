@@ -42,9 +42,7 @@ class TestCluster {
         }) {}
 
   TestCluster(const Model& model, const ClusterSettings& settings, FunctionRef<Plan(const Nodes&)> plan_for)
-      : local_(settings.root),
-        nodes_(local_, settings.workers, std::nullopt),
-        cluster_(nodes_, model, plan_for(nodes_)) {}
+      : local_(settings.root), nodes_(local_, settings.workers), cluster_(nodes_, model, plan_for(nodes_)) {}
 
   Cluster* operator->() { return &cluster_; }
   Cluster& operator*() { return cluster_; }

@@ -9,6 +9,26 @@
 namespace dllama {
 namespace {
 
+struct BenchCommand {
+  Options options;
+  size_t prompt_tokens = 128;
+  size_t steps = 32;
+  size_t rounds = 3;
+  std::string chart_file;
+
+  void add_flags(Flags& flags) {
+    add_model_or_shape_flags(flags, options);
+    flags.number<size_t>("--prompt-tokens", "The prompt's length (default: 128)", prompt_tokens, 1, kMostTokens);
+    flags.number<size_t>("--steps", "Tokens to time after it (default: 32)", steps, 1, kMostTokens);
+    flags.number<size_t>("--rounds", "Runs for each worker count; the median counts (default: 3)", rounds, 1, 1000);
+    flags.text("--svg", "FILE", "Write a chart", chart_file);
+    add_cluster_flags(flags, options);
+    add_json_flag(flags, options);
+  }
+
+  void run() const;
+};
+
 struct Result {
   ChartPoint rates;
   const char* cut;
@@ -16,18 +36,19 @@ struct Result {
   Cost token;
 };
 
-Result measure_cluster(const Options& options, LocalNode& local, const Model& model, size_t context) {
+Result measure_cluster(const BenchCommand& bench, const Options& options, LocalNode& local, const Model& model,
+                       size_t context) {
   // Figures from a run that lost a node would be false.
-  Supervisor supervisor(local, model, {options.workers, options.emulation, false},
-                        announcing_planner(options, model.spec, context));
+  Supervisor supervisor = start_cluster(options, local, model, {context, context}, false);
   std::vector<Token> prompt;
-  for (size_t i = 0; i < options.bench.prompt_tokens; ++i) prompt.push_back(derive_key(0, i) % model.spec.vocabulary);
-  const Sampler sampler({}, model.spec.vocabulary);
+  for (size_t i = 0; i < bench.prompt_tokens; ++i) prompt.push_back(derive_key(0, i) % model.spec.vocabulary);
   std::vector<double> prompt_rates;
   std::vector<Cost> tokens;
-  for (size_t round = 0; round < options.bench.rounds; ++round) {
+  for (size_t round = 0; round < bench.rounds; ++round) {
     Generation generation;
-    generate(supervisor, prompt, sampler, generation, [&] { return generation.steps.size() < options.bench.steps; });
+    // A new scheduler has nothing cached.
+    Scheduler scheduler(supervisor, {{context, model.spec.vocabulary}, false});
+    generate(scheduler, {.prompt = {prompt}, .most_tokens = bench.steps + 1}, generation);
     prompt_rates.push_back(generation.prompt_tokens_per_second());
     tokens.push_back(generation.average_step());
   }
@@ -40,17 +61,18 @@ Result measure_cluster(const Options& options, LocalNode& local, const Model& mo
 }
 
 /// Every count of workers that can hold the model, taking them in the order given.
-std::vector<Result> measure_all(const Options& options, const Model& model) {
-  const size_t context = options.bench.prompt_tokens + options.bench.steps;
+std::vector<Result> measure_all(const BenchCommand& bench, const Model& model) {
+  const Options& options = bench.options;
+  const size_t context = bench.prompt_tokens + bench.steps;
   if (const size_t limit = context_limit(options, model.spec); context > limit) {
     throw Error("the prompt and the steps make {} tokens, but the context is {}", context, limit);
   }
   LocalNode local(options.node);
   std::vector<Result> results;
   // The whole cluster comes first, so that a wrong address shows at once.
-  for (Options fewer = options;; fewer.workers.pop_back()) {
+  for (Options fewer = with_named_workers(options, local, model.spec, context);; fewer.workers.pop_back()) {
     try {
-      results.insert(results.begin(), measure_cluster(fewer, local, model, context));
+      results.insert(results.begin(), measure_cluster(bench, fewer, local, model, context));
     } catch (const DoesNotFit& refusal) {
       if (results.empty()) throw;
       notice("Stopping at {} workers: {}", fewer.workers.size() + 1, refusal.what());
@@ -83,7 +105,7 @@ void print_table(const std::vector<Result>& results) {
   }
 }
 
-void print_as_json(const std::vector<Result>& results, const Options& options, const std::string& name) {
+void print_as_json(const std::vector<Result>& results, const BenchCommand& bench, const std::string& name) {
   JsonOutput runs = JsonOutput::array();
   for (const Result& result : results) {
     runs.push_back({{"workers", result.rates.workers},
@@ -94,20 +116,15 @@ void print_as_json(const std::vector<Result>& results, const Options& options, c
                     {"decode_efficiency", efficiency(result, results[0], &ChartPoint::generation_rate)}});
     runs.back().update(to_json(result.token));
   }
-  print_json({{"model", name},
-              {"prompt_tokens", options.bench.prompt_tokens},
-              {"steps", options.bench.steps},
-              {"runs", runs}});
+  print_json({{"model", name}, {"prompt_tokens", bench.prompt_tokens}, {"steps", bench.steps}, {"runs", runs}});
 }
 
-}  // namespace
-
-void run_bench(const Options& options) {
+void BenchCommand::run() const {
   // Opened first, so that a wrong path does not cost the whole run.
-  const auto chart = options.bench.chart.empty() ? nullptr : std::make_unique<AtomicFile>(options.bench.chart);
-  const std::vector<Result> results = measure_all(options, load_model(options));
+  const auto chart = chart_file.empty() ? nullptr : std::make_unique<AtomicFile>(chart_file);
+  const std::vector<Result> results = measure_all(*this, load_model(options));
   const std::string name = options.shape.empty() ? options.model : options.shape;
-  options.json ? print_as_json(results, options, name) : print_table(results);
+  options.json ? print_as_json(results, *this, name) : print_table(results);
   if (!chart) return;
   std::vector<ChartPoint> points;
   points.reserve(results.size());
@@ -116,5 +133,10 @@ void run_bench(const Options& options) {
   chart->write(std::as_bytes(std::span(svg)));
   chart->commit();
 }
+
+}  // namespace
+
+extern const Subcommand kBench{"bench", "Measure tokens/s against the number of workers",
+                               "--shape llama-8b --workers a,b,c --svg chart.svg", define<BenchCommand>};
 
 }  // namespace dllama

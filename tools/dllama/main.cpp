@@ -1,13 +1,18 @@
 #include <cstdio>
 
 #include "common/system/report.h"
-#include "tools/dllama/options.h"
+#include "tools/dllama/flags.h"
+
+namespace dllama {
+extern const Subcommand kBench, kConvert, kForget, kInference, kInfo, kPerplexity, kPlan, kTokenize, kTrust, kWorker;
+}
 
 int main(int argc, char** argv) {
   using namespace dllama;
   try {
-    const Invocation invocation = parse_command_line(argc, argv);
-    if (invocation.command != nullptr) invocation.command(invocation.options);
+    run_command_line(
+        argc, argv,
+        {&kWorker, &kInference, &kBench, &kPlan, &kPerplexity, &kTokenize, &kConvert, &kInfo, &kTrust, &kForget});
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
       throw Error("cannot write the result: {}", last_system_error());
     return 0;

@@ -1,4 +1,4 @@
-// The command line, parsed. Each subcommand reads the parts that it has flags for.
+// The flags that several subcommands share.
 #pragma once
 
 #include <optional>
@@ -7,9 +7,11 @@
 
 #include "root/cluster/planner.h"
 #include "root/generate/sampler.h"
-#include "worker/worker.h"
+#include "tools/dllama/flags.h"
 
 namespace dllama {
+
+inline constexpr size_t kMostTokens = size_t{1} << 24U;
 
 struct Options {
   std::string model;
@@ -24,55 +26,31 @@ struct Options {
 
   NodeOptions node;
   std::vector<Address> workers;
+  bool finds_workers = false;
   Split split;
   ExchangeType exchange_type = ExchangeType::Q80;
   bool remeasure = false;
   std::optional<LinkSpeed> emulation;
 
-  struct {
-    std::optional<size_t> steps;
-    bool ignore_eos = false;
-    SamplerSettings sampler;
-  } inference;
-
-  struct {
-    size_t window = 512;
-    size_t most_windows = SIZE_MAX;
-    bool whole_window = false;
-  } perplexity;
-
-  struct {
-    size_t prompt_tokens = 128;
-    size_t steps = 32;
-    size_t rounds = 3;
-    std::string chart;
-  } bench;
-
-  /// Described machines, for `plan`.
-  Survey machines;
-
-  WorkerOptions worker;
-
-  /// A root's key or a worker's address, for `trust` and `forget`.
-  std::string peer;
+  /// Without --seed, the sampler's is random.
+  SamplerSettings sampler;
+  bool has_seed = false;
+  bool speculates = true;
+  std::string draft_model;
+  std::string mmproj;
+  std::string chat_template;
 };
 
-void run_bench(const Options& options);
-void run_forget(const Options& options);
-void run_inference(const Options& options);
-void run_info(const Options& options);
-void run_perplexity(const Options& options);
-void run_plan(const Options& options);
-void run_tokenize(const Options& options);
-void run_trust(const Options& options);
-void run_worker_command(const Options& options);
-
-struct Invocation {
-  void (*command)(const Options&) = nullptr;
-  Options options;
-};
-
-/// The command is null if only help or the version was asked for, and printed. Throws UsageError.
-Invocation parse_command_line(int argc, const char* const* argv);
+Flag add_model_flag(Flags& flags, Options& options);
+void add_model_or_shape_flags(Flags& flags, Options& options);
+void add_tokenizer_flag(Flags& flags, Options& options);
+void add_weight_type_flag(Flags& flags, Options& options, const std::string& help);
+void add_prompt_flags(Flags& flags, Options& options);
+void add_json_flag(Flags& flags, Options& options);
+void add_node_flags(Flags& flags, NodeOptions& node);
+/// Those of the node too.
+void add_cluster_flags(Flags& flags, Options& options);
+/// All that an Engine reads, and the sampler's.
+void add_engine_flags(Flags& flags, Options& options);
 
 }  // namespace dllama

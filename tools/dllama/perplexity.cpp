@@ -5,24 +5,47 @@
 #include "tools/dllama/setup.h"
 
 namespace dllama {
+namespace {
 
-void run_perplexity(const Options& options) {
+struct PerplexityCommand {
+  Options options;
+  size_t window = 512;
+  size_t most_windows = SIZE_MAX;
+  bool whole_window = false;
+
+  void add_flags(Flags& flags) {
+    add_model_flag(flags, options).required();
+    add_tokenizer_flag(flags, options);
+    add_prompt_flags(flags, options);
+    add_json_flag(flags, options);
+
+    flags.number<size_t>("--window", "Tokens in each window (default: 512)", window, 4, kMostTokens);
+    flags.number<size_t>("--windows", "Stop after this many (default: all)", most_windows, 1, kMostTokens);
+    flags.on_off("--whole-window", "Score each window's first half too", whole_window);
+    add_cluster_flags(flags, options);
+    flags.accept_unused_distributed_llama_flags();
+  }
+
+  void run() const;
+};
+
+void PerplexityCommand::run() const {
   const std::string text = read_prompt(options);
   LocalNode local(options.node);
   const Model model = load_model(options);
   const std::unique_ptr<Tokenizer> tokenizer = load_tokenizer(options, &model.spec);
   std::vector<Token> tokens = tokenizer->encode(text);
 
-  PerplexitySettings settings{std::min(options.perplexity.window, context_limit(options, model.spec)),
-                              options.perplexity.whole_window, tokenizer->begin_token()};
+  PerplexitySettings settings{std::min(window, context_limit(options, model.spec)), whole_window,
+                              tokenizer->begin_token()};
   if (tokens.size() < settings.window) settings = {tokens.size(), true, settings.begin_token};
   if (settings.window < (settings.scores_whole_window ? 2 : 3))
     throw Error("the text or the context is too short to score");
-  const size_t windows = std::min(tokens.size() / settings.window, options.perplexity.most_windows);
+  const size_t windows = std::min(tokens.size() / settings.window, most_windows);
   tokens.resize(windows * settings.window);
 
-  Supervisor supervisor(local, model, {options.workers, options.emulation, false},
-                        announcing_planner(options, model.spec, settings.window));
+  Supervisor supervisor = start_cluster(with_named_workers(options, local, model.spec, settings.window), local, model,
+                                        {settings.window, settings.window}, false);
   const Perplexity result = measure_perplexity(supervisor.cluster(), tokens, settings, [&](const Perplexity& so_far) {
     notice("Window {} of {}: {:.4f} so far", so_far.windows, windows, so_far.value());
   });
@@ -35,5 +58,10 @@ void run_perplexity(const Options& options) {
   fmt::print("Perplexity: {:.4f} over {} tokens, in {} windows of {}\n", result.value(), result.scored_tokens,
              result.windows, settings.window);
 }
+
+}  // namespace
+
+extern const Subcommand kPerplexity{"perplexity", "Measure how well a model predicts a text",
+                                    "--model model.gguf --prompt-file text.txt", define<PerplexityCommand>};
 
 }  // namespace dllama

@@ -4,9 +4,30 @@
 #include "root/cluster/shares.h"
 #include "tools/dllama/json_output.h"
 #include "tools/dllama/setup.h"
+#include "tools/dllama/units.h"
 
 namespace dllama {
 namespace {
+
+struct PlanCommand {
+  Options options;
+  Survey machines;
+
+  void add_flags(Flags& flags) {
+    add_model_or_shape_flags(flags, options);
+    flags
+        .add("--machine", "SETTINGS",
+             "Add a described machine: memory=8GB,read=12GB,gops=80[,delay=100us,rate=1gbit,count=1]",
+             [&](const std::string& value) {
+               for (const SurveyedNode& machine : parse_machines(value)) machines.push_back(machine);
+             })
+        .repeats();
+    add_cluster_flags(flags, options);
+    add_json_flag(flags, options);
+  }
+
+  void run() const;
+};
 
 constexpr double kGigabyte = 1 << 30;
 
@@ -23,15 +44,17 @@ struct Outlook {
 };
 
 /// The real nodes, unless only described machines were given, and then those.
-Survey gather_survey(const Options& options, const ModelSpec& spec, const PlanRequest& request) {
+Survey gather_survey(const Options& options, const Survey& machines, const ModelSpec& spec,
+                     const PlanRequest& request) {
   Survey survey;
-  if (options.machines.empty() || !options.workers.empty()) {
+  if (machines.empty() || !options.workers.empty() || options.finds_workers) {
     LocalNode local(options.node);
-    Nodes nodes(local, options.workers, options.emulation);
+    const Options named = with_named_workers(options, local, spec, request.context);
+    Nodes nodes(local, named.workers, {options.emulation, options.finds_workers});
     survey =
         settled_survey(nodes, spec, {{options.split.cut}, request.context, request.exchange_type}, options.remeasure);
   }
-  for (SurveyedNode machine : options.machines) {
+  for (SurveyedNode machine : machines) {
     machine.name = survey.empty() ? "root" : fmt::format("machine {}", survey.size() + 1);
     survey.push_back(machine);
   }
@@ -101,17 +124,20 @@ void print_as_json(const Outlook& outlook, size_t context) {
               {"nodes", nodes}});
 }
 
-}  // namespace
-
-void run_plan(const Options& options) {
+void PlanCommand::run() const {
   const ModelSpec spec = load_spec(options);
   const size_t limit = context_limit(options, spec);
   const PlanRequest request{options.split, options.max_seq_len > 0 ? limit : std::min(limit, kDefaultContext),
                             options.exchange_type};
-  const Survey survey = gather_survey(options, spec, request);
+  const Survey survey = gather_survey(options, machines, spec, request);
   const Plan plan = make_plan(spec, request, survey);
   (options.json ? print_as_json : print_table)({spec, survey, plan}, request.context);
   if (const auto advice = advise_fewer_nodes(spec, request, survey, plan)) write_notice(*advice);
 }
+
+}  // namespace
+
+extern const Subcommand kPlan{"plan", "Show shares, memory and predicted speed without loading",
+                              "--shape llama-8b --machine memory=8GB,read=10GB,gops=150,count=4", define<PlanCommand>};
 
 }  // namespace dllama

@@ -2,7 +2,10 @@
 
 #include <set>
 
+#include "common/model/footprint.h"
 #include "common/system/report.h"
+#include "root/cluster/search.h"
+#include "root/cluster/shares.h"
 #include "root/files/open.h"
 #include "root/files/random_model.h"
 #include "root/files/text_file.h"
@@ -10,16 +13,6 @@
 
 namespace dllama {
 namespace {
-
-std::string describe_matrix_types(const ModelSpec& spec) {
-  std::set<std::string_view> names;
-  for (const TensorId id : spec.tensor_ids()) {
-    if (id.is_matrix()) names.insert(info(spec.type(id)).name);
-  }
-  std::string text;
-  for (const std::string_view name : names) text.append(text.empty() ? "" : " and ").append(name);
-  return text;
-}
 
 void announce(const Nodes& nodes, const ModelSpec& spec, const Plan& plan, size_t context) {
   notice("Model: {} layers of width {}, {} weights, a context of {} tokens{}", spec.layers, spec.width,
@@ -30,6 +23,45 @@ void announce(const Nodes& nodes, const ModelSpec& spec, const Plan& plan, size_
     notice("{}: {:.0f}% of the weights ({}) on {}", node.name, 100 * share_of(spec, plan, rank),
            format_bytes(weight_bytes(spec, plan.shards[rank])), node.info.summary());
   }
+}
+
+/// Halves the context until its cache takes at most half the memory that the model leaves.
+size_t choose_context(const ModelSpec& spec, const Nodes& nodes, ContextWish wish) {
+  uint64_t free = 0;
+  for (const Node& node : nodes.list()) free += node.info.free_memory;
+  size_t context = wish.wanted;
+  while (context > wish.least && memory_needed(spec, whole_model(spec), 2 * ceil_div(context, kPagePositions)) > free) {
+    context = std::max(wish.least, context / 2);
+  }
+  return context;
+}
+
+/// Its first call is for all the nodes, and settles the context.
+Supervisor::Planner announcing_planner(const Options& options, const ModelSpec& spec, ContextWish wish) {
+  return [options, &spec, wish, context = size_t{0}, measurements = Survey()](
+             Nodes& nodes, const std::vector<size_t>& ranks) mutable {
+    if (context == 0) context = choose_context(spec, nodes, wish);
+    PlanRequest request{options.split, context, options.exchange_type};
+    const bool first = measurements.empty();
+    const bool measured = nodes.size() > 1 && options.split.is_measured();
+    Survey survey = first && measured ? settled_survey(nodes, spec, request, options.remeasure) : survey_memory(nodes);
+    if (first) {
+      measurements = survey;
+    } else {
+      // The nodes that are left keep their speeds or ratios, with the memory that they have now.
+      request.split.ratios.clear();
+      for (size_t rank = 0; rank < ranks.size(); ++rank) {
+        const SurveyedNode& earlier = measurements[ranks[rank]];
+        survey[rank] = {earlier.name, survey[rank].free_memory, earlier.speed, earlier.speed_alone, earlier.link};
+        if (!options.split.ratios.empty()) request.split.ratios.push_back(options.split.ratios[ranks[rank]]);
+      }
+    }
+    Plan plan = make_plan(spec, request, survey);
+    announce(nodes, spec, plan, context);
+    if (const auto advice = measured ? advise_fewer_nodes(spec, request, survey, plan) : std::nullopt)
+      write_notice(*advice);
+    return plan;
+  };
 }
 
 }  // namespace
@@ -58,7 +90,12 @@ std::unique_ptr<Tokenizer> load_tokenizer(const Options& options, const ModelSpe
   const std::string& source = options.tokenizer.empty() ? options.model : options.tokenizer;
   if (source.empty()) throw UsageError("--model or --tokenizer is required");
   std::unique_ptr<Tokenizer> tokenizer;
-  blame_on(source, [&] { tokenizer = std::make_unique<Tokenizer>(open_vocabulary(source)); });
+  Vocabulary vocabulary = open_vocabulary(source);
+  // Gemma's text-only sizes have no row for the image token that their tokenizer ends with.
+  if (spec != nullptr && vocabulary.tokens.size() == spec->vocabulary + 1 &&
+      vocabulary.tokens.back().kind != TokenKind::Normal)
+    vocabulary.tokens.pop_back();
+  blame_on(source, [&] { tokenizer = std::make_unique<Tokenizer>(std::move(vocabulary)); });
   // Models pad their vocabularies a little; a larger gap means that the tokenizer is another model's.
   if (spec != nullptr &&
       (tokenizer->size() > spec->vocabulary || tokenizer->size() + tokenizer->size() / 8 + 512 < spec->vocabulary)) {
@@ -72,35 +109,36 @@ size_t context_limit(const Options& options, const ModelSpec& spec) {
   return options.max_seq_len > 0 ? std::min(options.max_seq_len, spec.context) : spec.context;
 }
 
-Supervisor::Planner announcing_planner(const Options& options, const ModelSpec& spec, size_t context) {
-  return [&options, &spec, context, measurements = Survey()](Nodes& nodes, const std::vector<size_t>& ranks) mutable {
-    PlanRequest request{options.split, context, options.exchange_type};
-    const bool first = measurements.empty();
-    const bool measured = nodes.size() > 1 && options.split.is_measured();
-    Survey survey = first && measured ? settled_survey(nodes, spec, request, options.remeasure) : survey_memory(nodes);
-    if (first) {
-      measurements = survey;
-    } else {
-      // The nodes that are left keep their speeds or ratios, with the memory that they have now.
-      request.split.ratios.clear();
-      for (size_t rank = 0; rank < ranks.size(); ++rank) {
-        const SurveyedNode& earlier = measurements[ranks[rank]];
-        survey[rank] = {earlier.name, survey[rank].free_memory, earlier.speed, earlier.speed_alone, earlier.link};
-        if (!options.split.ratios.empty()) request.split.ratios.push_back(options.split.ratios[ranks[rank]]);
-      }
-    }
-    Plan plan = make_plan(spec, request, survey);
-    announce(nodes, spec, plan, context);
-    if (const auto advice = measured ? advise_fewer_nodes(spec, request, survey, plan) : std::nullopt)
-      write_notice(*advice);
-    return plan;
-  };
+Options with_named_workers(const Options& options, LocalNode& local, const ModelSpec& spec, size_t context) {
+  Options named = options;
+  if (options.finds_workers)
+    named.workers =
+        find_helpful_workers(local, spec, {options.split, context, options.exchange_type}, options.remeasure);
+  return named;
+}
+
+Supervisor start_cluster(const Options& options, LocalNode& local, const Model& model, ContextWish context,
+                         bool recovers) {
+  return {local,
+          model,
+          {options.workers, {options.emulation, options.finds_workers}, recovers},
+          announcing_planner(options, model.spec, context)};
 }
 
 double share_of(const ModelSpec& spec, const Plan& plan, size_t rank) {
   uint64_t total = 0;
   for (const Shard& shard : plan.shards) total += weight_bytes(spec, shard);
   return static_cast<double>(weight_bytes(spec, plan.shards[rank])) / static_cast<double>(total);
+}
+
+std::string describe_matrix_types(const ModelSpec& spec) {
+  std::set<std::string_view> names;
+  for (const TensorId id : spec.tensor_ids()) {
+    if (id.is_matrix()) names.insert(info(spec.type(id)).name);
+  }
+  std::string text;
+  for (const std::string_view name : names) text.append(text.empty() ? "" : " and ").append(name);
+  return text;
 }
 
 const char* describe_cut(const Plan& plan) { return plan.has_one_stage() ? "tensors" : "layers"; }

@@ -27,12 +27,25 @@ std::unique_ptr<Tokenizer> load_tokenizer(const Options& options, const ModelSpe
 /// The most tokens that --max-seq-len and the model allow.
 size_t context_limit(const Options& options, const ModelSpec& spec);
 
-/// Plans for the nodes, measuring them if need be, and names each node's device, kernels, threads and share.
-/// Its first call must be for all the nodes. The options and the spec must outlive it.
-Supervisor::Planner announcing_planner(const Options& options, const ModelSpec& spec, size_t context);
+/// With `--workers auto`, the options with the addresses of those workers that help.
+Options with_named_workers(const Options& options, LocalNode& local, const ModelSpec& spec, size_t context);
+
+/// In tokens. A cluster that is short of memory gets less than is wanted.
+struct ContextWish {
+  size_t least;
+  size_t wanted;
+};
+
+/// Plans for the nodes, measuring them if need be, names each node's device and share, and loads the model. The
+/// options' workers must be named.
+Supervisor start_cluster(const Options& options, LocalNode& local, const Model& model, ContextWish context,
+                         bool recovers);
 
 /// A rank's part of all the weights that the ranks hold.
 double share_of(const ModelSpec& spec, const Plan& plan, size_t rank);
+
+/// Such as "q4_k and q6_k".
+std::string describe_matrix_types(const ModelSpec& spec);
 
 const char* describe_cut(const Plan& plan);
 

@@ -1,8 +1,22 @@
 #include "tools/dllama/setup.h"
 
 namespace dllama {
+namespace {
 
-void run_tokenize(const Options& options) {
+struct TokenizeCommand {
+  Options options;
+
+  void add_flags(Flags& flags) {
+    add_model_flag(flags, options);
+    add_tokenizer_flag(flags, options);
+    add_prompt_flags(flags, options);
+    add_json_flag(flags, options);
+  }
+
+  void run() const;
+};
+
+void TokenizeCommand::run() const {
   const std::string text = read_prompt(options);
   const std::vector<Token> tokens = load_tokenizer(options, nullptr)->encode(text);
   std::string list;
@@ -10,5 +24,10 @@ void run_tokenize(const Options& options) {
     list.append(list.empty() ? "" : options.json ? ", " : " ").append(std::to_string(token));
   options.json ? fmt::print("{{\"tokens\": [{}]}}\n", list) : fmt::print("{}\n", list);
 }
+
+}  // namespace
+
+extern const Subcommand kTokenize{"tokenize", "Show a text's token ids", "--model model.gguf --prompt \"Hello\"",
+                                  define<TokenizeCommand>};
 
 }  // namespace dllama

@@ -1,15 +1,36 @@
-#include <csignal>
-#include <cstdlib>
+#include "worker/worker.h"
 
 #include "tools/dllama/options.h"
+#include "tools/dllama/units.h"
 
 namespace dllama {
+namespace {
 
-void run_worker_command(const Options& options) {
-  // Being stopped is a worker's only way to end. Its peers see their links close, and its cache holds whole entries
-  // only.
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { std::_Exit(0); });
-  run_worker(options.worker);
-}
+struct WorkerCommand {
+  WorkerOptions worker;
+
+  void add_flags(Flags& flags) {
+    flags.text("--host", "ADDRESS", "The address to listen on (default: all)", worker.address.host);
+    flags.number<uint16_t>("--port", "The port to listen on (default: 9990; 0 takes a free one)", worker.address.port,
+                           0, UINT16_MAX);
+    flags.add("--cache-size", "SIZE", "Disk space for weights (default: 32GB; 0 keeps none)",
+              [&](const std::string& value) { worker.cache_bytes = parse_bytes(value); });
+    flags
+        .add("--trust", "KEY", "Serve only the roots with these keys (default: pair with the first root)",
+             [&](const std::string& value) {
+               for (const std::string_view part : split_list(value)) worker.trusted_roots.push_back(parse_key(part));
+               if (worker.trusted_roots.empty()) throw UsageError("no key is given");
+             })
+        .repeats();
+    add_node_flags(flags, worker.node);
+    flags.accept_unused_distributed_llama_flags();
+  }
+
+  void run() const { run_worker(worker); }
+};
+
+}  // namespace
+
+extern const Subcommand kWorker{"worker", "Lend this machine to a root", "--port 9990", define<WorkerCommand>, true};
 
 }  // namespace dllama

@@ -60,12 +60,12 @@ TEST_F(Invariance, OverOtherSequencesSharedPrefixesAndRollback) {
   const std::vector<float> second_alone = cluster.logits(second);
 
   // The shared page 9 gets the prefix, and page 3 some rows that are then rolled back.
-  cluster->submit({{{0, 100, 0, {9, 3}}}}, std::span(tokens_).first(100));
+  cluster->submit({{{0, 100, 0, {9, 3}}}}, {{tokens_.begin(), tokens_.begin() + 100}});
   Step both{{{64, 16, 2, {9, 5}}, {70, 10, 3, {9, 3}}}};
   for (size_t row = 0; row < 5; ++row) both.queries.push_back(cluster.whole_row(row));
   std::vector<Token> rows(second.begin() + 64, second.end());
   rows.insert(rows.end(), first.begin() + 70, first.end());
-  cluster->submit(both, rows);
+  cluster->submit(both, {rows});
   EXPECT_TRUE(cluster->collect().empty());
   const std::vector<float> together = logits_of(cluster->collect());
   EXPECT_EQ(rows_of(together, {0, 2}), rows_of(second_alone, {78, 80}));

@@ -35,7 +35,7 @@ class SplitLogits {
     };
     const Sampler sampler(settings, kTokens);
     const LogitQuery query = sampler.first_query(0, position);
-    return sampler.pick(query, ask(query), ask);
+    return sampler.pick(query, ask(query), ask).token;
   }
 
   size_t questions = 0;
