@@ -12,3 +12,4 @@ target_link_libraries(dllama_root
   PUBLIC dllama_common
   PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc
           PkgConfig::xxhash JPEG::JPEG PNG::PNG PkgConfig::exif)
+add_subdirectory(api/page)
