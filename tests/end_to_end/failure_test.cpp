@@ -92,6 +92,19 @@ TEST_F(Failures, AFrozenRootLosesItsWorker) {
   EXPECT_EQ(run_dllama(on(workers)).status, 0);
 }
 
+TEST_F(Failures, AnInterruptedRootPrintsItsTextAndFreesItsWorker) {
+  const Workers workers(1);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    Process root(endless(workers));
+    root.await_output("      2  G");
+    root.signal(signal);
+    const Outcome outcome = root.wait();
+    EXPECT_EQ(outcome.status, 128 + signal);
+    EXPECT_TRUE(holds(outcome.out, "\n\nHello"));
+    EXPECT_TRUE(holds(outcome.out, "Generation: "));
+  }
+}
+
 class Recovery : public Failures {
  protected:
   /// The prompt and all that was generated.

@@ -98,8 +98,8 @@ class WithModelFile : public testing::Test {
   WithModelFile() { GgufDraft(model_).write(file_); }
 
   [[nodiscard]] Words inference(const std::string& steps = "8") const {
-    return {"inference", "--model", file_, "--prompt",     "Hello",      "--steps",
-            steps,       "--seed",  "1",   "--ignore-eos", "--nthreads", "1"};
+    return {"inference", "--model", file_,          "--prompt",   "Hello", "--steps",     steps,
+            "--seed",    "1",       "--ignore-eos", "--nthreads", "1",     "--speculate", "off"};
   }
 
   const TemporaryFolder folder_;

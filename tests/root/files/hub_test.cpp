@@ -54,6 +54,15 @@ class MockHub {
     }
   }
 
+  [[nodiscard]] std::string listing() const {
+    nlohmann::json model;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder_)) {
+      model["siblings"].push_back({{"rfilename", entry.path().lexically_relative(folder_)}});
+    }
+    return fmt::format("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}", model.dump().size(),
+                       model.dump());
+  }
+
   std::string respond(const std::string& request) {
     ++requests;
     const auto after = [&](std::string_view marker, const char* ends) {
@@ -61,7 +70,9 @@ class MockHub {
       if (at == std::string::npos) return std::string();
       return request.substr(at + marker.size(), request.find_first_of(ends, at + marker.size()) - at - marker.size());
     };
-    const std::string name = Path(after("/owner/model/resolve/", " ")).filename();
+    if (holds(request, "/api/models/owner/model")) return listing();
+    const std::string revision_and_name = after("/owner/model/resolve/", " ");
+    const std::string name = revision_and_name.substr(revision_and_name.find('/') + 1);
     if (name.empty() || (needs_token && after("Bearer ", "\r") != "secret"))
       return "HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n";
     const std::string common = "Connection: close\r\nX-Repo-Commit: abc123\r\n";
@@ -138,6 +149,26 @@ TEST_F(Hub, AGatedModelNeedsTheToken) {
   EXPECT_TRUE(holds(run().last_error_line(), "needs HF_TOKEN"));
   EXPECT_TRUE(holds(run("owner/model", {"HF_HUB_OFFLINE=1"}).last_error_line(), "is not cached"));
   expect_the_folders_tokens(run("owner/model", {"HF_TOKEN=secret"}));
+}
+
+TEST_F(Hub, AQuantNamesOneGgufWithAllItsParts) {
+  const auto path = [&](const std::string& name) { return folder_ / ("repository/" + name); };
+  std::array<GgufDraft, 2> parts{GgufDraft(make_test_model(kWideShape, WeightType::Q4K))};
+  parts[0].write(folder_ / "whole.gguf");
+  parts[1].tensors.insert(parts[0].tensors.extract("output.weight"));
+  std::filesystem::create_directory(path("Q4_K_M"));
+  for (uint32_t part = 0; part < 2; ++part) {
+    parts[part].values.insert({{"split.no", part}, {"split.count", 2U}});
+    parts[part].write(path(fmt::format("Q4_K_M/m-Q4_K_M-0000{}-of-00002.gguf", part + 1)));
+  }
+  for (const char* other : {"m-UD-Q4_K_M.gguf", "m-IQ4_NL.gguf", "mmproj-f16.gguf"})
+    write_file_atomically(path(other), "other");
+
+  const auto tokens = [](const Outcome& outcome) { return nlohmann::json::parse(outcome.out)["tokens"]; };
+  EXPECT_EQ(tokens(run("owner/model:q4_k_m")), tokens(run(folder_ / "whole.gguf")));
+  EXPECT_EQ(run("owner/model:Q4_K_M", {"HF_HUB_OFFLINE=1"}).status, 0);
+  EXPECT_TRUE(holds(run("owner/model:Q4_NL").err, "no GGUF file for Q4_NL; it has iq4_nl q4_k_m"));
+  EXPECT_TRUE(holds(run("owner/model:F16").err, "no GGUF file for F16"));
 }
 
 }  // namespace
