@@ -4,6 +4,8 @@ project(dllama VERSION 0.1.0 LANGUAGES CXX)
 option(DLLAMA_TESTS "Build the tests and the kernel benchmarks" OFF)
 option(DLLAMA_WERROR "Treat compiler warnings as errors" OFF)
 option(DLLAMA_KERNELS_ONLY "Build only the kernels and their tests, as a cross build does" OFF)
+option(DLLAMA_CUDA "Build the CUDA back end if there is a toolkit" ON)
+set(DLLAMA_CUDA_ARCHITECTURES "" CACHE STRING "The GPUs to compile for, such as 86 or native (default: all from 7.5 up)")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -17,10 +19,13 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${DLLAMA_WERROR})
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # Ranks must round alike on any hardware, so the compiler may not fuse a multiply and an add by itself.
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-ffp-contract=off>")
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(Threads REQUIRED)
+if(DLLAMA_CUDA AND NOT DLLAMA_KERNELS_ONLY)
+  include(kernels/cuda/toolkit.cmake)
+endif()
 add_subdirectory(kernels)
 
 if(NOT DLLAMA_KERNELS_ONLY)

@@ -10,6 +10,7 @@ add_library(dllama_common STATIC
   model/cpu/products.cpp
   model/cpu/routing.cpp
   model/footprint.cpp
+  model/gpu_check.cpp
   model/local_node.cpp
   model/logits.cpp
   model/messages.cpp
@@ -41,3 +42,23 @@ target_compile_definitions(dllama_common PRIVATE ASIO_NO_DEPRECATED)
 target_link_libraries(dllama_common
   PUBLIC dllama_kernels dllama_proto fmt::fmt Threads::Threads
   PRIVATE OpenSSL::SSL PkgConfig::hwloc PkgConfig::xxhash)
+
+# The tests build these once more, against an emulated GPU.
+add_library(dllama_cuda_host_sources INTERFACE)
+target_sources(dllama_cuda_host_sources INTERFACE
+  model/cuda/blas.cpp
+  model/cuda/cuda_attention.cpp
+  model/cuda/cuda_device.cpp
+  model/cuda/cuda_gpu.cpp
+  model/cuda/cuda_linear.cpp
+  model/cuda/cuda_logits.cpp
+  model/cuda/multiplier.cpp
+  model/cuda/stream.cpp)
+target_link_libraries(dllama_cuda_host_sources INTERFACE ${CMAKE_DL_LIBS})
+if(DLLAMA_HAS_CUDA)
+  target_link_libraries(dllama_common PRIVATE dllama_cuda_host_sources dllama_cuda_kernels)
+  set_source_files_properties(model/cuda/blas.cpp
+    PROPERTIES COMPILE_DEFINITIONS DLLAMA_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+else()
+  target_sources(dllama_common PRIVATE model/cuda/absent.cpp)
+endif()

@@ -29,3 +29,12 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 else()
   message(FATAL_ERROR "dllama needs a 64-bit x86 or Arm system, not ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
+
+add_library(dllama_cuda_kernel_sources INTERFACE)
+target_sources(dllama_cuda_kernel_sources
+  INTERFACE cuda/attention.cu cuda/experts.cu cuda/logits.cu cuda/products.cu cuda/rows.cu)
+if(DLLAMA_HAS_CUDA)
+  add_library(dllama_cuda_kernels STATIC)
+  target_link_libraries(dllama_cuda_kernels PRIVATE dllama_cuda_kernel_sources PUBLIC CUDA::cudart_static)
+  target_compile_options(dllama_cuda_kernels PRIVATE --expt-relaxed-constexpr)
+endif()

@@ -68,7 +68,10 @@ void pack_panel(WeightType type, const StoredRows& rows, Range columns, std::byt
   if (rows.count < kPanelRows) std::memset(panel, 0, panel_bytes(type, columns));
   with_type(type, [&](auto known) {
     if constexpr (!info(known).is_quantized()) {
-      pack_floats<StoredFloat<known>>(rows, columns.size(), panel);
+      using Together = std::array<std::byte, static_cast<size_t>(Interleave::ForGpu)>;
+      interleave == Interleave::ForCpu
+          ? pack_floats<StoredFloat<known>>(rows, columns.size(), panel)
+          : pack_floats<Together>(rows, row_bytes(known, columns.size()) / sizeof(Together), panel);
     } else if (interleave == Interleave::ForCpu) {
       pack_blocks<known, static_cast<size_t>(Interleave::ForCpu)>(rows, columns, panel);
     } else {

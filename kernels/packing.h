@@ -18,7 +18,7 @@ inline constexpr size_t kPanelRows = 32;
 /// A field of four-byte words.
 inline constexpr size_t kWordBytes = kPanelRows * 4;
 
-/// How many bytes of a row's plane stay together.
+/// How many bytes of a row's plane stay together. For a GPU, a field of a float panel has that many too.
 enum class Interleave : uint8_t { ForCpu = 4, ForGpu = 16 };
 
 /// In bytes, for all rows of a panel.

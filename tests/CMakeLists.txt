@@ -38,3 +38,5 @@ add_executable(dllama_tests ${sources})
 target_link_libraries(dllama_tests PRIVATE dllama_test_support GTest::gtest_main OpenSSL::Crypto JPEG::JPEG PNG::PNG)
 add_dependencies(dllama_tests dllama)
 gtest_discover_tests(dllama_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+
+add_subdirectory(cuda)

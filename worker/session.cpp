@@ -28,10 +28,7 @@ class Session {
     if (own_rank == kRoot || own_rank >= plan.shards.size() || setup.peers_size() != setup.shards_size()) {
       throw Error("the plan has no place for this worker");
     }
-    const uint64_t needed = memory_needed(spec, plan.shards[own_rank], plan.kv_pages);
-    if (const uint64_t free = node_.info().free_memory; needed > free) {
-      throw Error("its share needs {} and it has {} free", format_bytes(needed), format_bytes(free));
-    }
+    check_memory(spec, plan.shards[own_rank], plan.kv_pages);
     link_peers(setup);
     Rank rank(spec, plan, own_rank, mesh_, node_);
     load(slices_of(spec, plan.shards[own_rank]), rank);
@@ -42,6 +39,16 @@ class Session {
   }
 
  private:
+  void check_memory(const ModelSpec& spec, const Shard& shard, size_t kv_pages) const {
+    const auto check = [](uint64_t needed, uint64_t free, const char* where) {
+      if (needed > free)
+        throw Error("its share needs {}{} and it has {} free", format_bytes(needed), where, format_bytes(free));
+    };
+    const NodeInfo node = node_.info();
+    check(memory_needed(spec, shard, kv_pages), node.free_memory, "");
+    check(gpu_memory_needed(spec, shard, kv_pages), node.free_gpu_memory, " on a GPU");
+  }
+
   /// Takes part in measurements until the job comes.
   proto::Setup answer_survey() {
     for (;;) {
@@ -51,9 +58,12 @@ class Session {
         mesh_.send(kRoot, FrameType::Ping, {});
       } else if (frame.type == FrameType::Measure) {
         const NodeSpeed speed = measure_speed(node_);
+        const NodeSpeed gpu_speed = measure_gpu_speed(node_);
         proto::Speed message;
         message.set_stream_bytes_per_second(speed.stream_bytes_per_second);
         message.set_products_per_second(speed.products_per_second);
+        message.set_gpu_stream_bytes_per_second(gpu_speed.stream_bytes_per_second);
+        message.set_gpu_products_per_second(gpu_speed.products_per_second);
         send_message(mesh_, kRoot, FrameType::Speed, message);
       } else {
         throw LinkError("{} sent a message out of turn", mesh_.name(kRoot));

@@ -36,7 +36,18 @@ Rank::Rank(ModelSpec spec, Plan plan, size_t rank, Mesh& mesh, LocalNode& node)
       late_{{mesh, stage_, rank, plan_.exchange_type, node.kernels(),
              stage_.size() > 1 ? most_rows(spec_) * spec_.width : 0}},
       residual_(most_rows(spec_) * spec_.width),
-      turns_(most_rows(spec_) * 2 * spec_.head_size) {}
+      turns_(most_rows(spec_) * 2 * spec_.head_size) {
+  if (shard().gpu_layers > 0 && stage_.size() == 1) warm_up_gpu();
+}
+
+/// Has the GPU load the code for a prompt and record a token's graph now, rather than in the first steps.
+void Rank::warm_up_gpu() {
+  for (const size_t rows : {std::min(kPagePositions, spec_.context), size_t{1}}) {
+    const Step step{{{0, rows, 1, {0}}}};
+    cut_halves(step);
+    run_stretch(stretches_.back());
+  }
+}
 
 void Rank::load(const Slice& piece, const StoredRows& rows) {
   const bool in_first = piece.id.role >= Role::AttentionNorm && stretches_.front().layers.contains(piece.id.layer);
@@ -71,13 +82,15 @@ Reply Rank::run(const Step& step, std::span<const std::byte> embeddings) {
 void Rank::run_devices() {
   if (plan_.shards.size() > 1 && pass_.halves[0].rows.size() > 1) pool_.set_chore([this] { keep_links_moving(); });
   const std::unique_ptr<ThreadPool, void (*)(ThreadPool*)> end_chore(&pool_, [](auto* pool) { pool->set_chore({}); });
-  for (const Stretch& stretch : stretches_) {
-    const bool scores = &stretch == &stretches_.back() && !shard().vocabulary.empty();
-    stretch.device->run(pass_, !scores || stage_.size() > 1, [&] {
-      run_layers(*stretch.device, stretch.layers);
-      if (scores) stretch.device->score();
-    });
-  }
+  for (const Stretch& stretch : stretches_) run_stretch(stretch);
+}
+
+void Rank::run_stretch(const Stretch& stretch) {
+  const bool scores = &stretch == &stretches_.back() && !shard().vocabulary.empty();
+  stretch.device->run(pass_, !scores || stage_.size() > 1, [&] {
+    run_layers(*stretch.device, stretch.layers);
+    if (scores) stretch.device->score();
+  });
 }
 
 void Rank::run_layers(Device& device, Range layers) {

@@ -48,7 +48,9 @@ class Rank {
   void take_input(const Step& step, std::span<const std::byte> embeddings);
   void send_rows(std::span<const std::byte> rows, Range ranks);
   void cut_halves(const Step& step);
+  void warm_up_gpu();
   void run_devices();
+  void run_stretch(const Stretch& stretch);
   void run_layers(Device& device, Range layers);
   void add_output(Device& device, const Batch& batch, TensorId matrix);
   void await_residual(Device& device, const Batch& batch, TensorId norm);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/model/gpu.h"
 #include "common/system/clock.h"
 #include "common/system/memory.h"
 #include "kernels/packing.h"
@@ -46,5 +47,7 @@ NodeSpeed measure_speed(LocalNode& node) {
   return {panels_per_second(1, 256, 0.6) * kPanelBytes,
           panels_per_second(kPromptRows, 16 * pool.size(), 0.3) * kPromptRows * kPanelRows * kColumns};
 }
+
+NodeSpeed measure_gpu_speed(const LocalNode& node) { return node.has_gpu() ? node.gpu().measure_speed() : NodeSpeed{}; }
 
 }  // namespace dllama

@@ -75,7 +75,7 @@ Call call_worker(const Address& address, const std::string& name, const Identity
   return {std::move(channel),
           connection.peer,
           {node.device(), node.kernels(), node.features(), node.threads(), node.free_memory(), node.has_cache(),
-           node.machine(), node.cpu_quota()},
+           node.machine(), node.cpu_quota(), node.gpu(), node.free_gpu_memory()},
           key};
 }
 
@@ -102,6 +102,8 @@ void welcome(Channel& channel, const Greeting& greeting, const NodeInfo& node) {
   message.set_has_cache(node.has_cache);
   message.set_machine(node.machine);
   message.set_cpu_quota(node.cpu_quota);
+  message.set_gpu(node.gpu);
+  message.set_free_gpu_memory(node.free_gpu_memory);
   channel.send(FrameType::Welcome, bytes_of(message.SerializeAsString()));
   channel.end_handshake(greeting.emulation);
 }

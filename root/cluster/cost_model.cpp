@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
-
 #include <cmath>
+#include <set>
+
+#include "common/model/cuda/sizes.h"
 #include "common/model/rank.h"
+#include "root/cluster/shares.h"
 
 namespace dllama {
 namespace {
@@ -14,28 +17,59 @@ constexpr double kOtherWork = 1.06;
 /// The part of a wait that prefetching the next matrix wins back, and the longest wait that it can fill.
 constexpr double kPrefetchGain = 0.25;
 constexpr double kPrefetchSeconds = 300e-6;
+/// Estimates for half a layer on a GPU: its small kernels, and an exchange's way to the host and back.
+constexpr double kGpuLaunchSeconds = 12e-6;
+constexpr double kGpuExchangeSeconds = 30e-6;
 
 enum Work : uint8_t { kAttention, kFeedForward, kOutput };
+
+/// Adds the time for one device's part of a shard.
+void add_seconds(const ModelSpec& spec, const Shard& part, const NodeSpeed& speed, size_t rows,
+                 std::array<double, 3>& seconds) {
+  // A GPU reads its weights again for every eight rows, until cuBLAS takes over at about the cost of eight such passes.
+  const bool on_gpu = part.gpu_layers > 0;
+  const size_t passes = !on_gpu ? 1 : rows <= gpu::kMostRowsWithoutBlas ? ceil_div(rows, 8) : 8;
+  for (const Slice& slice : slices_of(spec, part)) {
+    const Role role = slice.id.role;
+    const Work work = role < Role::AttentionNorm ? kOutput : role < Role::FeedForwardNorm ? kAttention : kFeedForward;
+    const double products =
+        work == kOutput || rows == 1 ? 0 : static_cast<double>(rows * products_per_row(spec, slice));
+    const double bytes = bytes_read(spec, slice, rows) * static_cast<double>(work == kOutput ? 1 : passes);
+    seconds[work] += kOtherWork * std::max(bytes / speed.stream_bytes_per_second, products / speed.products_per_second);
+  }
+}
 
 /// The slowest rank's time for each part, over all the stage's layers.
 std::array<double, 3> compute_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, Range stage,
                                       size_t rows) {
-  std::array<double, 3> slowest{};
-  for (size_t rank = stage.begin; rank < stage.end; ++rank) {
-    // One token passes through a chain's stages in turn, so each has its machine to itself.
-    const NodeSpeed& speed = rows == 1 && stage.size() == 1 ? survey[rank].speed_alone : survey[rank].speed;
-    std::array<double, 3> seconds{};
-    for (const Slice& slice : slices_of(spec, plan.shards[rank])) {
-      const Role role = slice.id.role;
-      const Work part = role < Role::AttentionNorm ? kOutput : role < Role::FeedForwardNorm ? kAttention : kFeedForward;
-      const double products =
-          part == kOutput || rows == 1 ? 0 : static_cast<double>(rows * products_per_row(spec, slice));
-      seconds[part] += kOtherWork * std::max(bytes_read(spec, slice, rows) / speed.stream_bytes_per_second,
-                                             products / speed.products_per_second);
+  // Ranks meet in every layer, so one whose GPU has only the last layers holds the others back until then.
+  std::set<size_t> ends{plan.shards[stage.begin].layers.end};
+  for (size_t rank = stage.begin; rank < stage.end; ++rank) ends.insert(plan.shards[rank].on_cpu().layers.end);
+  std::array<double, 3> total{};
+  size_t begin = plan.shards[stage.begin].layers.begin;
+  for (const size_t end : ends) {
+    if (end == begin) continue;
+    std::array<double, 3> slowest{};
+    for (size_t rank = stage.begin; rank < stage.end; ++rank) {
+      const Shard& shard = plan.shards[rank];
+      const bool on_gpu = shard.on_gpu().layers.contains(begin);
+      const Shard part{{begin, end},
+                       shard.heads,
+                       shard.hidden,
+                       end == shard.layers.end ? shard.vocabulary : Range{},
+                       on_gpu ? end - begin : 0};
+      // One token passes through a chain's stages in turn, so each has its machine to itself.
+      const NodeSpeed& cpu_speed = rows == 1 && stage.size() == 1 ? survey[rank].speed_alone : survey[rank].speed;
+      const double fixed =
+          static_cast<double>(part.gpu_layers) * (kGpuLaunchSeconds + (stage.size() > 1 ? kGpuExchangeSeconds : 0));
+      std::array<double, 3> seconds{fixed, fixed, 0};
+      add_seconds(spec, part, on_gpu ? survey[rank].gpu_speed : cpu_speed, rows, seconds);
+      for (size_t work = 0; work < slowest.size(); ++work) slowest[work] = std::max(slowest[work], seconds[work]);
     }
-    for (size_t part = 0; part < slowest.size(); ++part) slowest[part] = std::max(slowest[part], seconds[part]);
+    for (size_t work = 0; work < total.size(); ++work) total[work] += slowest[work];
+    begin = end;
   }
-  return slowest;
+  return total;
 }
 
 /// Links between workers are taken to be like the worst of their links to the root.
@@ -109,6 +143,16 @@ double bytes_read(const ModelSpec& spec, const Slice& slice, size_t rows) {
   const double unchosen =
       slice.experts > 1 ? 1 - static_cast<double>(spec.active_experts) / static_cast<double>(spec.experts) : 0;
   return static_cast<double>(slice.packed_bytes()) * (1 - std::pow(unchosen, rows));
+}
+
+double mixed_speed(const ModelSpec& spec, const NodeSpeed& speed) {
+  double seconds = 0;
+  for (const Slice& slice : slices_of(spec, whole_model(spec))) {
+    seconds += bytes_read(spec, slice, 1) / speed.stream_bytes_per_second;
+    if (slice.id.role != Role::Output)
+      seconds += static_cast<double>(products_per_row(spec, slice)) / speed.products_per_second;
+  }
+  return 1 / seconds;
 }
 
 double predict_token_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey) {

@@ -10,6 +10,9 @@ namespace dllama {
 size_t products_per_row(const ModelSpec& spec, const Slice& slice);
 double bytes_read(const ModelSpec& spec, const Slice& slice, size_t rows);
 
+/// Of one device with the whole model, on a job with as many tokens in its prompt as it generates.
+double mixed_speed(const ModelSpec& spec, const NodeSpeed& speed);
+
 /// Early in a sequence, where the weights outweigh the KV cache.
 double predict_token_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey);
 double predict_prompt_seconds(const ModelSpec& spec, const Plan& plan, const Survey& survey, size_t tokens);

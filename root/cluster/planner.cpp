@@ -22,29 +22,53 @@ bool should_send_early(const ModelSpec& spec, const PlanRequest& request, size_t
          !should_scatter(ranks, PartialSumCodec::usual_bytes(request.exchange_type, spec.width));
 }
 
-std::optional<Plan> cut_model(const ModelSpec& spec, const PlanRequest& request, const Survey& survey, Split::Cut cut,
+/// A way to cut a model, and what measured shares then follow.
+struct Recipe {
+  Split::Cut cut;
+  /// What a GPU's speed counts for. At 0 its memory does not count either, though it is still filled.
+  double gpu_favour = 1;
+};
+
+/// Stages take turns on a token whatever their sizes, so a chain is balanced for prompts. But GPUs are so much faster
+/// at tokens that it may pay to fill them first. And a GPU takes only whole layers, so shares that count on all its
+/// memory may not fit.
+constexpr std::array<Recipe, 4> kRecipes{
+    {{Split::Cut::Tensors}, {Split::Cut::Tensors, 0}, {Split::Cut::Layers}, {Split::Cut::Layers, 1000}}};
+
+std::optional<Plan> cut_model(const ModelSpec& spec, const PlanRequest& request, const Survey& survey, Recipe recipe,
                               bool within_memory) {
   const Split& split = request.split;
-  if (cut == Split::Cut::Layers && survey.size() > spec.layers) return std::nullopt;
+  const bool by_layers = recipe.cut == Split::Cut::Layers;
+  if (by_layers && survey.size() > spec.layers) return std::nullopt;
+  const auto weight_of = [&](const NodeSpeed& speed) {
+    return by_layers ? speed.products_per_second : mixed_speed(spec, speed);
+  };
   std::vector<Claim> claims(survey.size());
   for (size_t rank = 0; rank < survey.size(); ++rank) {
-    if (!split.ratios.empty()) claims[rank].weight = split.ratios[rank];
+    const SurveyedNode& node = survey[rank];
+    Claim& claim = claims[rank];
+    if (recipe.gpu_favour > 0) claim.gpu_memory = node.free_gpu_memory;
+    if (!split.ratios.empty()) claim.weight = claim.gpu_weight = split.ratios[rank];
     if (!split.is_measured() || survey.size() == 1) continue;
-    // Stages take turns on a token whatever their sizes, so a chain is balanced for prompts.
-    const NodeSpeed& speed = survey[rank].speed;
-    claims[rank].weight = cut == Split::Cut::Layers ? speed.products_per_second : speed.stream_bytes_per_second;
-    if (within_memory) claims[rank].memory = survey[rank].free_memory;
+    claim.weight = weight_of(node.speed);
+    if (claim.gpu_memory > 0) claim.gpu_weight = recipe.gpu_favour * weight_of(node.gpu_speed);
+    if (within_memory) claim.memory = node.free_memory;
   }
   const size_t kv_pages = ceil_div(request.context, kPagePositions);
-  const auto shards = (cut == Split::Cut::Layers ? share_layers : share_tensors)(spec, kv_pages, claims);
+  auto shards = (by_layers ? share_layers : share_tensors)(spec, kv_pages, claims);
   if (!shards) return std::nullopt;
-  return Plan{*shards, kv_pages, request.exchange_type,
-              cut != Split::Cut::Layers && should_send_early(spec, request, survey.size())};
+  for (size_t rank = 0; rank < survey.size(); ++rank) {
+    (*shards)[rank] = filling_gpu(spec, (*shards)[rank], kv_pages, survey[rank].free_gpu_memory);
+  }
+  return Plan{*shards, kv_pages, request.exchange_type, !by_layers && should_send_early(spec, request, survey.size())};
 }
 
 bool fits(const ModelSpec& spec, const Plan& plan, const Survey& survey) {
   for (size_t rank = 0; rank < survey.size(); ++rank) {
-    if (memory_needed(spec, plan.shards[rank], plan.kv_pages) > survey[rank].free_memory) return false;
+    if (memory_needed(spec, plan.shards[rank], plan.kv_pages) > survey[rank].free_memory ||
+        gpu_memory_needed(spec, plan.shards[rank], plan.kv_pages) > survey[rank].free_gpu_memory) {
+      return false;
+    }
   }
   return true;
 }
@@ -54,10 +78,11 @@ std::optional<Plan> best_plan(const ModelSpec& spec, const PlanRequest& request,
     return predict_prompt_seconds(spec, plan, survey, kTypicalTokens) +
            kTypicalTokens * predict_token_seconds(spec, plan, survey);
   };
+  const bool knows_speeds = request.split.is_measured() && survey.size() > 1;
   std::optional<Plan> best;
-  for (const Split::Cut cut : {Split::Cut::Tensors, Split::Cut::Layers}) {
-    if ((request.split.cut != Split::Cut::Auto && request.split.cut != cut) || (best && survey.size() == 1)) continue;
-    const std::optional<Plan> plan = cut_model(spec, request, survey, cut, true);
+  for (const Recipe& recipe : kRecipes) {
+    if ((request.split.cut != Split::Cut::Auto && request.split.cut != recipe.cut) || (best && !knows_speeds)) continue;
+    const std::optional<Plan> plan = cut_model(spec, request, survey, recipe, true);
     if (plan && fits(spec, *plan, survey) && (!best || seconds(*plan) < seconds(*best))) best = plan;
   }
   return best;
@@ -66,14 +91,17 @@ std::optional<Plan> best_plan(const ModelSpec& spec, const PlanRequest& request,
 [[noreturn]] void refuse(const ModelSpec& spec, PlanRequest request, const Survey& survey) {
   // Shares in proportion to memory show best how much is lacking.
   if (request.split.is_measured()) {
-    for (const SurveyedNode& node : survey) request.split.ratios.push_back(static_cast<double>(node.free_memory + 1));
+    for (const SurveyedNode& node : survey)
+      request.split.ratios.push_back(static_cast<double>(node.free_memory + node.free_gpu_memory + 1));
   }
-  const Plan plan = cut_model(spec, request, survey, request.split.cut, false).value();
+  const Plan plan = cut_model(spec, request, survey, {request.split.cut}, false).value();
   std::string needs;
   for (size_t rank = 0; rank < survey.size(); ++rank) {
     needs += fmt::format("{}{} needs {} and has {} free", rank == 0 ? "" : ", ", survey[rank].name,
                          format_bytes(memory_needed(spec, plan.shards[rank], plan.kv_pages)),
                          format_bytes(survey[rank].free_memory));
+    if (survey[rank].free_gpu_memory > 0)
+      needs += fmt::format(" beside the {} of its GPU", format_bytes(survey[rank].free_gpu_memory));
   }
   throw DoesNotFit("the model does not fit in memory with a context of {} tokens: {}", request.context, needs);
 }
@@ -126,7 +154,8 @@ std::optional<std::string> advise_fewer_nodes(const ModelSpec& spec, const PlanR
     return a.link.delay_seconds < b.link.delay_seconds;
   };
   const auto by_speed = [](const SurveyedNode& a, const SurveyedNode& b) {
-    return a.speed.stream_bytes_per_second > b.speed.stream_bytes_per_second;
+    return std::max(a.speed.stream_bytes_per_second, a.gpu_speed.stream_bytes_per_second) >
+           std::max(b.speed.stream_bytes_per_second, b.gpu_speed.stream_bytes_per_second);
   };
   for (const auto order : {+by_link, +by_speed}) {
     Survey kept = survey;
@@ -151,14 +180,15 @@ Survey settled_survey(Nodes& nodes, const ModelSpec& spec, const PlanRequest& re
   if (survey) {
     const std::optional<Plan> plan = best_plan(spec, request, *survey);
     const bool much_unused =
-        !std::equal(now.begin(), now.end(), survey->begin(),
-                    [](const auto& node, const auto& kept) { return node.free_memory / 5 * 4 <= kept.free_memory; });
+        !std::equal(now.begin(), now.end(), survey->begin(), [](const auto& node, const auto& kept) {
+          return node.free_memory / 5 * 4 <= kept.free_memory && node.free_gpu_memory / 10 * 9 <= kept.free_gpu_memory;
+        });
     if (plan && fits(spec, *plan, now) && !much_unused) return *survey;
   } else {
     notice("Measuring the nodes and their links; later runs use these figures until --remeasure");
     survey = measure(nodes);
   }
-  for (size_t rank = 0; rank < now.size(); ++rank) (*survey)[rank].free_memory = now[rank].free_memory;
+  for (size_t rank = 0; rank < now.size(); ++rank) (*survey)[rank] = (*survey)[rank].with_memory_of(now[rank]);
   store.save(*survey);
   return *survey;
 }

@@ -1,7 +1,9 @@
 #include "root/cluster/shares.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "common/model/footprint.h"
 #include "common/model/rank.h"
@@ -49,22 +51,40 @@ std::optional<std::vector<Range>> balance(size_t units, size_t ranks, size_t lea
   return best;
 }
 
-/// Fractions in proportion to the weights, except that a rank whose memory is full passes the rest on.
+/// A rank's time for a unit of work in each of the shard's layers, together.
+double slowness(const Claim& claim, const Shard& shard) {
+  return static_cast<double>(shard.layers.size() - shard.gpu_layers) / claim.weight +
+         static_cast<double>(shard.gpu_layers) / claim.gpu_weight;
+}
+
+bool fits(const ModelSpec& spec, size_t kv_pages, const Claim& claim, const Shard& shard) {
+  return claim.memory == UINT64_MAX || memory_needed(spec, shard, kv_pages) <= claim.memory;
+}
+
+/// The fraction of every layer that each rank gets through in the same time: first on its GPU until that is full, then
+/// on its CPU until its memory is.
 std::vector<double> fractions_within_memory(const ModelSpec& spec, size_t kv_pages, std::span<const Claim> claims) {
-  const auto fixed = static_cast<double>(memory_needed(spec, {{0, spec.layers}}, kv_pages));
-  const double shared = static_cast<double>(memory_needed(spec, whole_model(spec), kv_pages)) - fixed;
+  const auto room_in = [&](auto need, size_t gpu_layers) {
+    Shard whole = whole_model(spec);
+    whole.gpu_layers = gpu_layers;
+    const auto fixed = static_cast<double>(need(spec, {.layers = whole.layers, .gpu_layers = gpu_layers}, kv_pages));
+    const double shared = static_cast<double>(need(spec, whole, kv_pages)) - fixed;
+    return [=](uint64_t memory) { return std::max(0.0, (static_cast<double>(memory) - fixed) / shared); };
+  };
+  const auto cpu_room = room_in(memory_needed, 0);
+  const auto gpu_room = room_in(gpu_memory_needed, spec.layers);
   std::vector<double> fractions(claims.size());
-  double scale = 0;
-  for (size_t round = 0; round <= claims.size(); ++round) {
-    double left = 1;
-    double open_weight = 0;
+  double too_short = 1e-30;
+  double enough = 1e30;
+  while (enough > too_short * (1 + 1e-9)) {
+    const double time = std::sqrt(too_short * enough);
     for (size_t rank = 0; rank < claims.size(); ++rank) {
-      const double room = std::max(1e-9, (static_cast<double>(claims[rank].memory) - fixed) / shared);
-      fractions[rank] = std::min(room, claims[rank].weight * scale);
-      left -= fractions[rank];
-      if (fractions[rank] < room) open_weight += claims[rank].weight;
+      const Claim& claim = claims[rank];
+      const double on_gpu = std::min(gpu_room(claim.gpu_memory), time * claim.gpu_weight);
+      const double on_cpu = std::min(cpu_room(claim.memory), (time - on_gpu / claim.gpu_weight) * claim.weight);
+      fractions[rank] = std::max(1e-15, on_gpu + on_cpu);
     }
-    if (open_weight > 0) scale += left / open_weight;
+    (std::reduce(fractions.begin(), fractions.end()) < 1 ? too_short : enough) = time;
   }
   return fractions;
 }
@@ -83,13 +103,11 @@ std::optional<std::vector<Shard>> share_tensors(const ModelSpec& spec, size_t kv
     const auto with = [&](size_t rank, Range units) {
       Shard shard = shards[rank];
       shard.*member = {std::min(units.begin * unit, total), std::min(units.end * unit, total)};
-      return shard;
+      return filling_gpu(spec, shard, kv_pages, claims[rank].gpu_memory);
     };
     const auto ranges = balance(ceil_div(total, unit), claims.size(), least, [&](size_t rank, Range units) {
       const Shard shard = with(rank, units);
-      const bool fits =
-          claims[rank].memory == UINT64_MAX || memory_needed(spec, shard, kv_pages) <= claims[rank].memory;
-      return fits ? time_of(rank, shard) : kImpossible;
+      return fits(spec, kv_pages, claims[rank], shard) ? time_of(rank, shard) : kImpossible;
     });
     for (size_t rank = 0; ranges && rank < claims.size(); ++rank) shards[rank] = with(rank, (*ranges)[rank]);
     return ranges.has_value();
@@ -107,7 +125,7 @@ std::optional<std::vector<Shard>> share_tensors(const ModelSpec& spec, size_t kv
             }) &&
       place(&Shard::hidden, spec.hidden, kBlock, spec.hidden / kBlock >= claims.size() ? 1 : 0,
             [&](size_t rank, const Shard& shard) {
-              return static_cast<double>(shard.hidden.size()) / claims[rank].weight;
+              return static_cast<double>(shard.hidden.size()) * slowness(claims[rank], shard);
             });
   return placed ? std::optional(shards) : std::nullopt;
 }
@@ -117,11 +135,11 @@ std::optional<std::vector<Shard>> share_layers(const ModelSpec& spec, size_t kv_
     Shard shard = whole_model(spec);
     shard.layers = layers;
     if (rank + 1 < claims.size()) shard.vocabulary = {};
-    return shard;
+    return filling_gpu(spec, shard, kv_pages, claims[rank].gpu_memory);
   };
   const auto ranges = balance(spec.layers, claims.size(), 1, [&](size_t rank, Range layers) {
-    const bool fits = memory_needed(spec, shard_of(rank, layers), kv_pages) <= claims[rank].memory;
-    return fits ? static_cast<double>(layers.size()) / claims[rank].weight : kImpossible;
+    const Shard shard = shard_of(rank, layers);
+    return fits(spec, kv_pages, claims[rank], shard) ? slowness(claims[rank], shard) : kImpossible;
   });
   if (!ranges) return std::nullopt;
   std::vector<Shard> shards;

@@ -14,6 +14,9 @@ struct Claim {
   /// Its speed, or the user's ratio. Must be positive.
   double weight = 1;
   uint64_t memory = UINT64_MAX;
+  /// The rank's GPU takes as many of its layers as fit in this memory, and gives those this weight.
+  uint64_t gpu_memory = 0;
+  double gpu_weight = 1;
 };
 
 /// Both make the slowest rank as quick as can be within every rank's memory, and give nothing if the model does not

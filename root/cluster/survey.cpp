@@ -14,18 +14,24 @@
 namespace dllama {
 namespace {
 
+struct Speeds {
+  std::vector<NodeSpeed> cpus;
+  std::vector<NodeSpeed> gpus;
+};
+
 /// Runs the measurement on those ranks at the same time.
-std::vector<NodeSpeed> measure_together(Nodes& nodes, Range ranks) {
+Speeds measure_together(Nodes& nodes, Range ranks) {
   const size_t first_worker = std::max<size_t>(1, ranks.begin);
   for (size_t rank = first_worker; rank < ranks.end; ++rank) nodes.mesh().send(rank, FrameType::Measure, {});
-  std::vector<NodeSpeed> speeds;
-  if (ranks.begin == 0) speeds.push_back(measure_speed(nodes.local()));
+  Speeds speeds;
+  if (ranks.begin == 0) speeds = {{measure_speed(nodes.local())}, {measure_gpu_speed(nodes.local())}};
   for (size_t rank = first_worker; rank < ranks.end; ++rank) {
     const auto speed = receive_message<proto::Speed>(nodes.mesh(), rank, FrameType::Speed);
-    if (!(speed.stream_bytes_per_second() > 0 && speed.products_per_second() > 0)) {
+    speeds.cpus.push_back({speed.stream_bytes_per_second(), speed.products_per_second()});
+    speeds.gpus.push_back({speed.gpu_stream_bytes_per_second(), speed.gpu_products_per_second()});
+    if (!speeds.cpus.back().is_known() || speeds.gpus.back().is_known() == nodes.list()[rank].info.gpu.empty()) {
       throw LinkError("{} reported an impossible speed", nodes.mesh().name(rank));
     }
-    speeds.push_back({speed.stream_bytes_per_second(), speed.products_per_second()});
   }
   return speeds;
 }
@@ -86,32 +92,50 @@ NodeSpeed speed_alone(Nodes& nodes, const Survey& survey, size_t rank) {
     if (other < rank && are_alike(info, own)) return survey[other].speed_alone;
     shares_machine = true;
   }
-  return shares_machine ? measure_together(nodes, {rank, rank + 1})[0] : survey[rank].speed;
+  return shares_machine ? measure_together(nodes, {rank, rank + 1}).cpus[0] : survey[rank].speed;
 }
 
 /// The numbers of a stored node, in their order on its line.
 template <class SurveyedNodeType>
 auto stored_numbers(SurveyedNodeType& node) {
-  return std::array{
-      &node.speed.stream_bytes_per_second,   &node.speed.products_per_second, &node.speed_alone.stream_bytes_per_second,
-      &node.speed_alone.products_per_second, &node.link.delay_seconds,        &node.link.bytes_per_second};
+  return std::array{&node.speed.stream_bytes_per_second,
+                    &node.speed.products_per_second,
+                    &node.speed_alone.stream_bytes_per_second,
+                    &node.speed_alone.products_per_second,
+                    &node.link.delay_seconds,
+                    &node.link.bytes_per_second,
+                    &node.gpu_speed.stream_bytes_per_second,
+                    &node.gpu_speed.products_per_second};
 }
 
 Path survey_folder() { return state_folder() / "surveys"; }
 
 }  // namespace
 
+SurveyedNode SurveyedNode::with_memory_of(const SurveyedNode& later) const {
+  SurveyedNode node = *this;
+  node.free_memory = later.free_memory;
+  // A worker may have come back with a GPU that was never timed.
+  node.free_gpu_memory = speed.is_known() && !gpu_speed.is_known() ? 0 : later.free_gpu_memory;
+  return node;
+}
+
 Survey survey_memory(const Nodes& nodes) {
   Survey survey;
-  for (const Node& node : nodes.list()) survey.push_back({node.name, node.info.free_memory});
+  for (const Node& node : nodes.list()) {
+    survey.push_back(
+        {.name = node.name, .free_memory = node.info.free_memory, .free_gpu_memory = node.info.free_gpu_memory});
+  }
   return survey;
 }
 
 Survey measure(Nodes& nodes) {
   Survey survey = survey_memory(nodes);
-  const std::vector<NodeSpeed> speeds = without_noise(nodes.list(), measure_together(nodes, {0, nodes.size()}));
+  const Speeds measured = measure_together(nodes, {0, nodes.size()});
+  const std::vector<NodeSpeed> speeds = without_noise(nodes.list(), measured.cpus);
   for (size_t rank = 0; rank < nodes.size(); ++rank) {
     survey[rank].speed = speeds[rank];
+    survey[rank].gpu_speed = measured.gpus[rank];
     survey[rank].speed_alone = speed_alone(nodes, survey, rank);
     if (rank > 0) survey[rank].link = measure_link(nodes.mesh(), rank);
   }
@@ -131,10 +155,10 @@ std::optional<Survey> SurveyStore::load() const {
   std::ifstream file(survey_folder() / file_name_);
   Survey survey = blank_;
   for (SurveyedNode& node : survey) {
-    file >> node.free_memory;
+    file >> node.free_memory >> node.free_gpu_memory;
     for (double* number : stored_numbers(node)) file >> *number;
-    if (!file || file.get() != '\n' ||
-        !(node.speed.stream_bytes_per_second > 0 && node.speed.products_per_second > 0)) {
+    if (!file || file.get() != '\n' || !node.speed.is_known() ||
+        (node.free_gpu_memory > 0 && !node.gpu_speed.is_known())) {
       return std::nullopt;
     }
   }
@@ -144,7 +168,7 @@ std::optional<Survey> SurveyStore::load() const {
 void SurveyStore::save(const Survey& survey) const {
   std::string text;
   for (const SurveyedNode& node : survey) {
-    text += std::to_string(node.free_memory);
+    text += fmt::format("{} {}", node.free_memory, node.free_gpu_memory);
     for (const double* number : stored_numbers(node)) text += fmt::format(" {}", *number);
     text += '\n';
   }

@@ -17,6 +17,12 @@ struct SurveyedNode {
   NodeSpeed speed_alone;
   /// To the root.
   LinkSpeed link;
+  /// Zeros without a GPU. The figures above are of the CPU and the main memory.
+  uint64_t free_gpu_memory = 0;
+  NodeSpeed gpu_speed;
+
+  /// This node with the memory that it has in a later survey.
+  [[nodiscard]] SurveyedNode with_memory_of(const SurveyedNode& later) const;
 };
 
 /// By rank.
@@ -29,7 +35,7 @@ Survey survey_memory(const Nodes& nodes);
 Survey measure(Nodes& nodes);
 
 /// Keeps a cluster's survey between runs, so that the same command gives the same plan and so the same text.
-/// A cluster is the same while its addresses, kernels, threads and quotas are.
+/// A cluster is the same while its addresses, GPUs, kernels, threads and quotas are.
 class SurveyStore {
  public:
   explicit SurveyStore(const Nodes& nodes);

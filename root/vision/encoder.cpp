@@ -5,6 +5,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "common/model/footprint.h"
+
 namespace dllama {
 namespace {
 
@@ -51,9 +53,10 @@ std::unique_ptr<Linear> make_linear(const Affine& affine, WeightType type, Local
   return node.make_linear({type, shape, weights.rows({0, shape.rows}), bias});
 }
 
-Plan plan_for(const ModelSpec& spec) {
-  return {.shards = {{.layers = {0, spec.layers}, .heads = {0, spec.heads}, .hidden = {0, spec.hidden}}},
-          .kv_pages = ceil_div(spec.context, kPagePositions)};
+Plan plan_for(const ModelSpec& spec, const LocalNode& node) {
+  const Shard whole{.layers = {0, spec.layers}, .heads = {0, spec.heads}, .hidden = {0, spec.hidden}};
+  const size_t kv_pages = ceil_div(spec.context, kPagePositions);
+  return {{filling_gpu(spec, whole, kv_pages, node.info().free_gpu_memory)}, kv_pages};
 }
 
 Step step_over(size_t rows) {
@@ -72,7 +75,7 @@ Encoder::Encoder(const Tower& tower, LocalNode& node, WeightType matrix_type)
       grid_(tower.patches_per_side()),
       merge_(tower.merge),
       width_(tower.spec.width),
-      rank_(tower.padded_spec(matrix_type), plan_for(tower.padded_spec(matrix_type)), 0, no_peers_, node),
+      rank_(tower.padded_spec(matrix_type), plan_for(tower.padded_spec(matrix_type), node), 0, no_peers_, node),
       step_(step_over(tower.spec.context)),
       // Eight-bit blocks would blur the faint detail of a bright patch, and this product is small.
       patch_embedding_(make_linear(tower.patches, WeightType::F32, node)),

@@ -169,7 +169,7 @@ TEST_F(CommandLine, EachMistakeIsOneLineAndAStatus) {
       {inference("-3"), 2, "--steps: '-3'"},
       {inference() + Words{"--topp", "1.5"}, 2, "--topp: '1.5'"},
       {inference() + Words{"--kernels", "mmx"}, 2, "it can run"},
-      {inference() + Words{"--device", "cuda"}, 2, "--device: 'cuda'"},
+      {inference() + Words{"--device", "metal"}, 2, "--device: 'metal'"},
       {inference() + Words{"--workers", "host:port"}, 2, "host:port"},
       {inference() + Words{"--split", "1,2"}, 2, "2 ratios for 1 nodes"},
       {{"worker", "--max-memory", "6"}, 2, "512MB or 8GB"},

@@ -58,8 +58,10 @@ void print_result_as_json(const Result& result, const Options& options, const No
   JsonOutput node_list = JsonOutput::array();
   for (size_t rank = 0; rank < nodes.size(); ++rank) {
     const Node& node = nodes.list()[rank];
+    const size_t gpu_layers = cluster.plan().shards[rank].gpu_layers;
     node_list.push_back({{"address", node.name},
-                         {"device", node.info.device},
+                         {"device", gpu_layers > 0 ? node.info.device : "cpu"},
+                         {"gpu_layers", gpu_layers},
                          {"kernels", node.info.kernels},
                          {"threads", node.info.threads},
                          {"share", share_of(cluster.spec(), cluster.plan(), rank)},

@@ -28,10 +28,14 @@ void describe_machine(const Options& options) {
                        {"usable_kernels", usable_kernel_names()},
                        {"threads", node.threads},
                        {"free_memory", node.free_memory},
+                       {"gpu", node.gpu},
+                       {"free_gpu_memory", node.free_gpu_memory},
                        {"key", identity.fingerprint()}});
   }
   print_line("dllama", fmt::format("{}, protocol {}", DLLAMA_VERSION, kProtocolVersion));
-  print_line("Device", node.device);
+  print_line("Device", node.gpu.empty() ? node.device
+                                        : fmt::format("{}, {}, with {} free", node.device, node.gpu,
+                                                      format_bytes(node.free_gpu_memory)));
   print_line("CPU features", node.features);
   print_line("Kernels", fmt::format("{} (usable: {})", node.kernels, usable_kernel_names()));
   print_line("Threads", std::to_string(node.threads));

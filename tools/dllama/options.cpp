@@ -8,13 +8,17 @@
 namespace dllama {
 
 Flag add_model_flag(Flags& flags, Options& options) {
-  return flags.text("--model", "MODEL", "A GGUF or .m file, a Hugging Face folder, owner/repo[:QUANT], or a short name from dllama info", options.model);
+  return flags.text("--model", "MODEL",
+                    "A GGUF or .m file, a Hugging Face folder, owner/repo[:QUANT], or a short name from dllama info",
+                    options.model);
 }
 
 void add_model_or_shape_flags(Flags& flags, Options& options) {
   const Flag model = add_model_flag(flags, options);
-  flags.choice("--shape", shape_names(), "Random weights of this shape, in place of a model",
-              [&](size_t index) { options.shape = shape_names()[index]; }).excludes(model);
+  flags
+      .choice("--shape", shape_names(), "Random weights of this shape, in place of a model",
+              [&](size_t index) { options.shape = shape_names()[index]; })
+      .excludes(model);
 }
 
 void add_tokenizer_flag(Flags& flags, Options& options) {
@@ -24,12 +28,14 @@ void add_tokenizer_flag(Flags& flags, Options& options) {
 void add_weight_type_flag(Flags& flags, Options& options, const std::string& help) {
   std::vector<std::string> names(kEncodableTypes);
   for (size_t index = 0; index < names.size(); ++index) names[index] = kWeightTypes[index].name;
-  flags.choice("--weights-float-type", names, help, [&](size_t index) { options.weight_type = static_cast<WeightType>(index); });
+  flags.choice("--weights-float-type", names, help,
+               [&](size_t index) { options.weight_type = static_cast<WeightType>(index); });
 }
 
 void add_prompt_flags(Flags& flags, Options& options) {
   const Flag prompt = flags.text("--prompt", "TEXT", "The text", options.prompt);
-  flags.text("--prompt-file,--file", "FILE", "A UTF-8 file with the text, or - for stdin", options.prompt_file).excludes(prompt);
+  flags.text("--prompt-file,--file", "FILE", "A UTF-8 file with the text, or - for stdin", options.prompt_file)
+      .excludes(prompt);
 }
 
 void add_json_flag(Flags& flags, Options& options) { flags.on_off("--json", "Print one JSON object", options.json); }
@@ -39,7 +45,11 @@ void add_node_flags(Flags& flags, NodeOptions& node) {
   flags.text("--kernels", "NAME", "A kernel set from dllama info (default: the fastest)", node.kernels);
   flags.add("--max-memory", "SIZE", "The most memory that this node offers, such as 6GB",
             [&](const std::string& value) { node.max_memory = parse_bytes(value); });
-  flags.choice("--device", {"auto", "cpu"}, "What computes this node's share", [](size_t) {});
+  flags.choice("--device", {"auto", "cpu", "cuda"}, "What computes this node's share (default: a GPU if one works)",
+               [&](size_t index) { node.device = static_cast<DeviceChoice>(index); });
+  flags.number<int>("--gpu-index", "The GPU to use, counted from 0; -1 for none", node.gpu_index, -1, 255);
+  flags.add("--max-gpu-memory", "SIZE", "The most memory of its GPU that this node offers",
+            [&](const std::string& value) { node.max_gpu_memory = parse_bytes(value); });
 }
 
 void add_cluster_flags(Flags& flags, Options& options) {
@@ -47,10 +57,14 @@ void add_cluster_flags(Flags& flags, Options& options) {
       .add("--workers", "HOST:PORT", "The workers, apart by spaces or commas (default port: 9990), or auto",
            [&](const std::string& value) {
              for (const std::string_view part : split_list(value)) {
-   if (part == "auto") options.finds_workers = true; else options.workers.push_back(parse_address(part));
- }
- if (options.finds_workers && !options.workers.empty()) throw UsageError("give either auto or addresses");
- }).takes_list();
+               if (part == "auto")
+                 options.finds_workers = true;
+               else
+                 options.workers.push_back(parse_address(part));
+             }
+             if (options.finds_workers && !options.workers.empty()) throw UsageError("give either auto or addresses");
+           })
+      .takes_list();
   flags.add("--split", "HOW", "auto (default), tensors, layers, even, ratios such as 3,1,1, or layers:RATIOS",
             [&](const std::string& value) { options.split = parse_split(value); });
   flags.on_off("--remeasure", "Measure the nodes and links again", options.remeasure);
@@ -68,7 +82,8 @@ void add_engine_flags(Flags& flags, Options& options) {
   add_model_flag(flags, options).required();
   add_tokenizer_flag(flags, options);
   flags.text("--mmproj", "FILE", "The vision tower of a GGUF model", options.mmproj);
-  flags.text("--chat-template", "NAME|FILE", "llama2, llama3, deepSeek3, chatml or a Jinja file (default: the model's own)", options.chat_template);
+  flags.text("--chat-template", "NAME|FILE",
+             "llama2, llama3, deepSeek3, chatml or a Jinja file (default: the model's own)", options.chat_template);
   SamplerSettings& sampler = options.sampler;
   flags.number<float>("--temperature", "0 is greedy (default: 0.8)", sampler.temperature, 0, 100);
   flags.number<size_t>("--topk,--top-k", "Draw from the N best tokens (default: 0, all)", sampler.top_k, 0,
@@ -82,8 +97,11 @@ void add_engine_flags(Flags& flags, Options& options) {
     sampler.seed = parse_number<uint64_t>(value, 0, UINT64_MAX);
     options.has_seed = true;
   });
-  flags.choice("--speculate", {"on", "off"}, "Try several guessed tokens in one step; the text is the same (default: on)", [&](size_t index) { options.speculates = index == 0; });
-  flags.text("--draft-model", "MODEL", "A small model with the same tokens, to guess with on the root", options.draft_model);
+  flags.choice("--speculate", {"on", "off"},
+               "Try several guessed tokens in one step; the text is the same (default: on)",
+               [&](size_t index) { options.speculates = index == 0; });
+  flags.text("--draft-model", "MODEL", "A small model with the same tokens, to guess with on the root",
+             options.draft_model);
   add_cluster_flags(flags, options);
 }
 

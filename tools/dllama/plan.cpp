@@ -17,7 +17,8 @@ struct PlanCommand {
     add_model_or_shape_flags(flags, options);
     flags
         .add("--machine", "SETTINGS",
-             "Add a described machine: memory=8GB,read=12GB,gops=80[,delay=100us,rate=1gbit,count=1]",
+             "Add a described machine: memory=8GB,read=12GB,gops=80[,delay=100us,rate=1gbit,count=1]"
+             "[,gpu-memory=8GB,gpu-read=300GB,gpu-gops=40000]",
              [&](const std::string& value) {
                for (const SurveyedNode& machine : parse_machines(value)) machines.push_back(machine);
              })
@@ -41,6 +42,9 @@ struct Outlook {
     return static_cast<double>(tokens) / predict_prompt_seconds(spec, plan, survey, tokens);
   }
   [[nodiscard]] uint64_t need(size_t rank) const { return memory_needed(spec, plan.shards[rank], plan.kv_pages); }
+  [[nodiscard]] uint64_t gpu_need(size_t rank) const {
+    return gpu_memory_needed(spec, plan.shards[rank], plan.kv_pages);
+  }
 };
 
 /// The real nodes, unless only described machines were given, and then those.
@@ -78,6 +82,11 @@ void print_table(const Outlook& outlook, size_t context) {
                rank == 0 ? ""
                          : fmt::format("{:.0f} us, {:.0f} Mbit/s", 1e6 * node.link.delay_seconds,
                                        8e-6 * node.link.bytes_per_second));
+    if (!node.gpu_speed.is_known()) continue;
+    fmt::print(kRow, "  its GPU", "", shard.gpu_layers, "", "", "", format_bytes(outlook.gpu_need(rank)),
+               format_bytes(node.free_gpu_memory),
+               fmt::format("{:.1f}", node.gpu_speed.stream_bytes_per_second / kGigabyte),
+               std::lround(2e-9 * node.gpu_speed.products_per_second), "");
   }
   fmt::print("\nPredicted: generation {:.1f} tokens/s; prompts {:.0f} tokens/s at 128 tokens and {:.0f} at 512\n",
              outlook.token_rate(), outlook.prompt_rate(128), outlook.prompt_rate(512));
@@ -114,6 +123,12 @@ void print_as_json(const Outlook& outlook, size_t context) {
                      {"operations_per_second", 2 * node.speed.products_per_second},
                      {"link_delay_seconds", node.link.delay_seconds},
                      {"link_bytes_per_second", node.link.bytes_per_second}});
+    if (!node.gpu_speed.is_known()) continue;
+    nodes.back()["gpu"] = {{"layers", shard.gpu_layers},
+                           {"needed_memory", outlook.gpu_need(rank)},
+                           {"free_memory", node.free_gpu_memory},
+                           {"read_bytes_per_second", node.gpu_speed.stream_bytes_per_second},
+                           {"operations_per_second", 2 * node.gpu_speed.products_per_second}};
   }
   print_json({{"split", describe_cut(outlook.plan)},
               {"context", context},

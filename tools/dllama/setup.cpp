@@ -3,6 +3,7 @@
 #include <set>
 
 #include "common/model/footprint.h"
+#include "common/model/kv_cache.h"
 #include "common/system/report.h"
 #include "root/cluster/search.h"
 #include "root/cluster/shares.h"
@@ -21,16 +22,27 @@ void announce(const Nodes& nodes, const ModelSpec& spec, const Plan& plan, size_
   for (size_t rank = 0; rank < nodes.size(); ++rank) {
     const Node& node = nodes.list()[rank];
     notice("{}: {:.0f}% of the weights ({}) on {}", node.name, 100 * share_of(spec, plan, rank),
-           format_bytes(weight_bytes(spec, plan.shards[rank])), node.info.summary());
+           format_bytes(weight_bytes(spec, plan.shards[rank])), node.info.summary(plan.shards[rank]));
   }
 }
 
-/// Halves the context until its cache takes at most half the memory that the model leaves.
+/// Halves the context until its cache takes at most half the memory that the model leaves, and pushes few layers off
+/// the GPUs.
 size_t choose_context(const ModelSpec& spec, const Nodes& nodes, ContextWish wish) {
   uint64_t free = 0;
-  for (const Node& node : nodes.list()) free += node.info.free_memory;
+  uint64_t on_gpus = 0;
+  for (const Node& node : nodes.list()) {
+    free += node.info.free_memory + node.info.free_gpu_memory;
+    on_gpus += node.info.free_gpu_memory;
+  }
+  const Shard whole = whole_model(spec);
+  const auto is_too_long = [&](size_t pages) {
+    const bool spills = on_gpus > 0 && filling_gpu(spec, whole, pages, on_gpus).gpu_layers < spec.layers;
+    return memory_needed(spec, whole, 2 * pages) > free ||
+           (spills && KvLayout(spec, whole).bytes(pages) > weight_bytes(spec, whole) / 4);
+  };
   size_t context = wish.wanted;
-  while (context > wish.least && memory_needed(spec, whole_model(spec), 2 * ceil_div(context, kPagePositions)) > free) {
+  while (context > wish.least && is_too_long(ceil_div(context, kPagePositions))) {
     context = std::max(wish.least, context / 2);
   }
   return context;
@@ -51,8 +63,7 @@ Supervisor::Planner announcing_planner(const Options& options, const ModelSpec& 
       // The nodes that are left keep their speeds or ratios, with the memory that they have now.
       request.split.ratios.clear();
       for (size_t rank = 0; rank < ranks.size(); ++rank) {
-        const SurveyedNode& earlier = measurements[ranks[rank]];
-        survey[rank] = {earlier.name, survey[rank].free_memory, earlier.speed, earlier.speed_alone, earlier.link};
+        survey[rank] = measurements[ranks[rank]].with_memory_of(survey[rank]);
         if (!options.split.ratios.empty()) request.split.ratios.push_back(options.split.ratios[ranks[rank]]);
       }
     }

@@ -70,12 +70,14 @@ LinkSpeed parse_link(std::string_view text) {
 }
 
 Survey parse_machines(std::string_view text) {
-  std::map<std::string_view, std::string_view> values{{"memory", ""},     {"read", ""},      {"gops", ""},
-                                                      {"delay", "100us"}, {"rate", "1gbit"}, {"count", "1"}};
+  std::map<std::string_view, std::string_view> values{{"memory", ""},      {"read", ""},      {"gops", ""},
+                                                      {"delay", "100us"},  {"rate", "1gbit"}, {"count", "1"},
+                                                      {"gpu-memory", "0"}, {"gpu-read", "0"}, {"gpu-gops", "0"}};
   for (const std::string_view part : split_list(text)) {
     const std::string_view key = part.substr(0, part.find('='));
     if (!values.contains(key) || key == part) {
-      throw UsageError("'{}' should set memory, read, gops, delay, rate or count", part);
+      throw UsageError("'{}' should set memory, read, gops, delay, rate, count, gpu-memory, gpu-read or gpu-gops",
+                       part);
     }
     values[key] = part.substr(key.size() + 1);
   }
@@ -83,14 +85,20 @@ Survey parse_machines(std::string_view text) {
     if (value.empty()) throw UsageError("'{}' does not set {}", text, key);
   }
   // An operation is a multiply or an add.
-  const NodeSpeed speed{static_cast<double>(parse_bytes(values["read"])),
-                        parse_quantity(values["gops"], {{"", 0.5e9}}, "80")};
+  const auto speed_of = [&](std::string_view read, std::string_view gops) {
+    return NodeSpeed{static_cast<double>(parse_bytes(values[read])), parse_quantity(values[gops], {{"", 0.5e9}}, "80")};
+  };
+  const NodeSpeed speed = speed_of("read", "gops");
+  const NodeSpeed gpu_speed = speed_of("gpu-read", "gpu-gops");
+  const uint64_t gpu_memory = parse_bytes(values["gpu-memory"]);
+  if ((gpu_memory > 0) != gpu_speed.is_known())
+    throw UsageError("'{}' needs gpu-memory, gpu-read and gpu-gops together", text);
   const auto count = static_cast<size_t>(parse_quantity(values["count"], {{"", 1}}, "4"));
-  if (speed.stream_bytes_per_second == 0 || speed.products_per_second == 0 || count == 0 || count > kMostRanks) {
+  if (!speed.is_known() || count == 0 || count > kMostRanks) {
     throw UsageError("'{}' needs speeds above 0 and a count from 1 to {}", text, kMostRanks);
   }
   const LinkSpeed link{parse_delay(values["delay"]), parse_rate(values["rate"])};
-  return Survey(count, {"", parse_bytes(values["memory"]), speed, speed, link});
+  return Survey(count, {"", parse_bytes(values["memory"]), speed, speed, link, gpu_memory, gpu_speed});
 }
 
 }  // namespace dllama

@@ -20,6 +20,13 @@ SurveyedNode node(const std::string& name, double speed, uint64_t memory = 64 * 
   return {name, memory, {speed * 10e9, speed * 100e9}, {speed * 10e9, speed * 100e9}, link};
 }
 
+/// Thirty times the CPU's speed at tokens, and two hundred times at prompts.
+SurveyedNode with_gpu(SurveyedNode node, uint64_t memory) {
+  node.free_gpu_memory = memory;
+  node.gpu_speed = {300e9, 20e12};
+  return node;
+}
+
 class Planner : public testing::Test {
  protected:
   [[nodiscard]] Plan plan(const Survey& survey, const char* split = "auto") const {
@@ -85,6 +92,47 @@ TEST_F(Planner, SendsEarlyOnlyWhereThereIsWorkToHideOneHopBehind) {
       make_plan(spec_of_shape("smollm2-135m"), {parse_split("even"), 64}, Survey(2, node("n", 1))).sends_early);
 }
 
+TEST_F(Planner, ANodeThatMultipliesSlowlyGetsLessThanItsBandwidthSuggests) {
+  Survey survey(2, node("n", 1));
+  survey[1].speed.products_per_second /= 10;
+  const auto job_seconds = [&](const char* split) {
+    return predict_prompt_seconds(spec_, plan(survey, split), survey, 256) +
+           256 * predict_token_seconds(spec_, plan(survey, split), survey);
+  };
+  EXPECT_LT(share(plan(survey, "tensors"), 1), 0.35);
+  EXPECT_LT(job_seconds("tensors"), job_seconds("even") / 1.1);
+}
+
+TEST_F(Planner, ANodeAloneFillsItsGpuWithoutASurveyAndSpillsTheRest) {
+  const auto shard_with = [&](uint64_t gpu_memory, uint64_t memory) {
+    return plan({{.name = "root", .free_memory = memory, .free_gpu_memory = gpu_memory}}).shards[0];
+  };
+  EXPECT_EQ(shard_with(8 * kGigabyte, kGigabyte / 4).gpu_layers, 32);
+  EXPECT_EQ(shard_with(kGigabyte / 2, 8 * kGigabyte).gpu_layers, 0);
+  Shard spilled = shard_with(3 * kGigabyte, 3 * kGigabyte);
+  EXPECT_LE(gpu_memory_needed(spec_, spilled, 64), 3 * kGigabyte);
+  ++spilled.gpu_layers;
+  EXPECT_GT(gpu_memory_needed(spec_, spilled, 64), 3 * kGigabyte);
+  EXPECT_TRUE(holds(error_of([&] { shard_with(3 * kGigabyte, kGigabyte); }), "beside the 3.00 GB of its GPU"));
+}
+
+TEST_F(Planner, AGpuIsFilledBeforeAnyCpuGetsMuch) {
+  for (const char* split : {"tensors", "layers"}) {
+    const Plan roomy = plan({node("root", 1), with_gpu(node("a", 1), 8 * kGigabyte)}, split);
+    EXPECT_GT(share(roomy, 1), 0.93) << split;
+    EXPECT_EQ(roomy.shards[1].gpu_layers, roomy.shards[1].layers.size()) << split;
+    const Plan tight = plan({node("root", 1), with_gpu(node("a", 1), 3 * kGigabyte)}, split);
+    EXPECT_GT(gpu_memory_needed(spec_, tight.shards[1], tight.kv_pages), 2.8 * kGigabyte) << split;
+    EXPECT_GT(share(tight, 0), 0.2) << split;
+  }
+}
+
+TEST_F(Planner, GpusOnALanAreChained) {
+  const Plan made = plan(Survey(2, with_gpu(node("n", 1), 4 * kGigabyte)));
+  EXPECT_FALSE(made.has_one_stage());
+  EXPECT_EQ(made.shards[0].gpu_layers + made.shards[1].gpu_layers, 32);
+}
+
 /// make_plan validates that every row has exactly one owner.
 TEST(PlannerProperty, EveryRowIsOwnedOnceAndMemoryIsRespected) {
   std::mt19937 random(1);
@@ -101,11 +149,13 @@ TEST(PlannerProperty, EveryRowIsOwnedOnceAndMemoryIsRespected) {
       entry = node("n", static_cast<double>(pick(1, 30)), fixed + whole * pick(5, 250) / 100 / survey.size(),
                    {1e-5 * static_cast<double>(pick(1, 500)), 125e6});
       spare += entry.free_memory - fixed;
+      if (round % 3 == 0 && pick(0, 1) == 0) entry = with_gpu(entry, whole * pick(5, 250) / 100);
     }
     try {
       const Plan plan = make_plan(spec, {{}, 1024}, survey);
       for (size_t rank = 0; rank < survey.size(); ++rank) {
         EXPECT_LE(memory_needed(spec, plan.shards[rank], 16), survey[rank].free_memory) << round;
+        EXPECT_LE(gpu_memory_needed(spec, plan.shards[rank], 16), survey[rank].free_gpu_memory) << round;
         EXPECT_GT(plan.shards[rank].hidden.size(), 0) << round;
       }
     } catch (const DoesNotFit&) {
