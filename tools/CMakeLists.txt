@@ -6,6 +6,8 @@ add_executable(dllama ${sources})
 target_link_libraries(dllama PRIVATE dllama_root dllama_worker CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(dllama PRIVATE DLLAMA_VERSION="${PROJECT_VERSION}")
 set_target_properties(dllama PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_custom_command(TARGET dllama POST_BUILD
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink dllama ${PROJECT_BINARY_DIR}/dllama-api)
 
 if(DLLAMA_TESTS)
   find_package(benchmark REQUIRED)
