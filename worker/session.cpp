@@ -46,7 +46,9 @@ class Session {
     };
     const NodeInfo node = node_.info();
     check(memory_needed(spec, shard, kv_pages), node.free_memory, "");
-    check(gpu_memory_needed(spec, shard, kv_pages), node.free_gpu_memory, " on a GPU");
+    // Since the plan was made, timing the GPU may have taken some of what is kept for the driver.
+    const uint64_t taken = node_.has_gpu() ? kGpuDriverBytes / 2 : 0;
+    check(gpu_memory_needed(spec, shard, kv_pages), node.free_gpu_memory + taken, " on a GPU");
   }
 
   /// Takes part in measurements until the job comes.
