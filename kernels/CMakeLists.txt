@@ -6,7 +6,7 @@ target_compile_options(dllama_kernels PRIVATE -O3)
 # Each instruction set is one file, built with its own flags and entered only on a CPU that has them.
 function(add_kernel_set name)
   add_library(dllama_isa_${name} OBJECT cpu/isa/${name}.cpp)
-  target_compile_options(dllama_isa_${name} PRIVATE -O3 ${ARGN})
+  target_compile_options(dllama_isa_${name} PRIVATE -O3 ${ARGN} $<$<BOOL:${DLLAMA_SANITIZE}>:-fno-sanitize=all>)
   target_link_libraries(dllama_isa_${name} PRIVATE xsimd)
   target_sources(dllama_kernels PRIVATE $<TARGET_OBJECTS:dllama_isa_${name}>)
   set_property(GLOBAL APPEND PROPERTY DLLAMA_ISA_OBJECTS $<TARGET_OBJECTS:dllama_isa_${name}>)

@@ -1,5 +1,5 @@
 # Tests are many and their own code is not hot, so they are built for compile speed.
-add_compile_options(-O1)
+add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 
 if(CMAKE_CROSSCOMPILING)
   add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
@@ -40,3 +40,16 @@ add_dependencies(dllama_tests dllama)
 gtest_discover_tests(dllama_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 
 add_subdirectory(cuda)
+
+# ThreadSanitizer needs only the code that shares memory between threads to be built for it.
+set(threaded net/channel.cpp net/exchange.cpp net/mesh.cpp net/partial_sums.cpp system/thread_pool.cpp)
+list(TRANSFORM threaded PREPEND ${PROJECT_SOURCE_DIR}/common/)
+add_executable(race_tests EXCLUDE_FROM_ALL common/net/exchange_test.cpp common/system/thread_pool_test.cpp ${threaded})
+target_compile_options(race_tests PRIVATE -g1 -fsanitize=thread)
+target_link_libraries(race_tests PRIVATE -fsanitize=thread dllama_common GTest::gtest_main)
+
+if(DLLAMA_SANITIZE)
+  file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp)
+  add_executable(fuzz ${sources} root/vision/support.cpp)
+  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer dllama_test_support JPEG::JPEG PNG::PNG)
+endif()

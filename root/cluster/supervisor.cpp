@@ -74,6 +74,8 @@ void Supervisor::reload(std::string cause, Clock::duration patience) {
     }
   }
   ++loads_without_progress_;
+  if (Clock::now() - std::exchange(last_reload_, Clock::now()) > 2 * kLongestSearchInterval)
+    search_interval_ = kFirstSearchInterval;
   next_search_ = Clock::now() + search_interval_;
   notice("Going on with {} of {} workers", ranks_.size() - 1, settings_.workers.size());
 }

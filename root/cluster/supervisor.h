@@ -58,7 +58,9 @@ class Supervisor {
   std::map<std::vector<size_t>, Plan> plans_;
   size_t loads_without_progress_ = 0;
 
-  Clock::duration search_interval_ = std::chrono::seconds(2);
+  static constexpr auto kFirstSearchInterval = std::chrono::seconds(2);
+  Clock::duration search_interval_ = kFirstSearchInterval;
+  Clock::time_point last_reload_;
   Clock::time_point next_search_;
   std::future<bool> search_;
 };

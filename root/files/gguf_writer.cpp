@@ -18,24 +18,30 @@ struct Entry {
   /// If not 0, the rows of each head of this size are reordered from halves to adjacent pairs.
   size_t paired_head = 0;
 
-  [[nodiscard]] size_t bytes() const { return stack.size() * stack[0].shape.rows * row_bytes(type, stack[0].shape.columns); }
+  [[nodiscard]] size_t bytes() const {
+    return stack.size() * stack[0].shape.rows * row_bytes(type, stack[0].shape.columns);
+  }
 };
 
 void add_window(GgufSettings& settings, const Model& model, const std::string& prefix) {
   const ModelSpec& spec = model.spec;
-  const size_t first_global = std::find(spec.windowed_layers.begin(), spec.windowed_layers.end(), false) - spec.windowed_layers.begin();
+  const size_t first_global =
+      std::find(spec.windowed_layers.begin(), spec.windowed_layers.end(), false) - spec.windowed_layers.begin();
   const size_t period = first_global < spec.layers ? first_global + 1 : 0;
   ModelSpec regular{.layers = spec.layers};
   set_window(regular, spec.window, period);
-  if (regular.windowed_layers != spec.windowed_layers) throw Error("GGUF cannot say which of this model's layers have a sliding window");
+  if (regular.windowed_layers != spec.windowed_layers)
+    throw Error("GGUF cannot say which of this model's layers have a sliding window");
   settings.add(prefix + "attention.sliding_window", static_cast<uint32_t>(spec.window));
   settings.add(prefix + "attention.sliding_window_pattern", static_cast<uint32_t>(period));
-  if (model.rope.windowed_theta) settings.add(prefix + "rope.freq_base_swa", static_cast<float>(*model.rope.windowed_theta));
+  if (model.rope.windowed_theta)
+    settings.add(prefix + "rope.freq_base_swa", static_cast<float>(*model.rope.windowed_theta));
 }
 
 GgufSettings settings_of(const Model& model) {
   const ModelSpec& spec = model.spec;
-  if (ModelSpec implied{.score_divisor = gguf_score_divisor(*model.architecture, spec)}; implied.score_scale() != spec.score_scale()) {
+  if (ModelSpec implied{.score_divisor = gguf_score_divisor(*model.architecture, spec)};
+      implied.score_scale() != spec.score_scale()) {
     throw Error("GGUF cannot hold this model's attention scale");
   }
   GgufSettings settings;
@@ -50,7 +56,8 @@ GgufSettings settings_of(const Model& model) {
   count("feed_forward_length", spec.hidden);
   count("attention.head_count", spec.heads);
   count("attention.head_count_kv", spec.kv_heads);
-  for (const char* key : {"attention.key_length", "attention.value_length", "rope.dimension_count"}) count(key, spec.head_size);
+  for (const char* key : {"attention.key_length", "attention.value_length", "rope.dimension_count"})
+    count(key, spec.head_size);
   number("attention.layer_norm_rms_epsilon", spec.norm_epsilon);
   if (spec.experts > 1) {
     count("expert_count", spec.experts);
@@ -80,8 +87,10 @@ std::vector<Entry> entries_of(const Model& model, std::optional<WeightType> matr
   std::vector<Entry> entries;
   for (const TensorId id : spec.tensor_ids()) {
     if (id.role == Role::Output && model.has_tied_output()) continue;
-    const bool is_paired = (id.role == Role::Query || id.role == Role::Key) && spec.rope_layout != model.architecture->rope_layout;
-    entries.push_back({gguf_tensor_name(spec, id), id.is_plain() ? WeightType::F32 : matrix_type.value_or(model.tensor(id).type),
+    const bool is_paired =
+        (id.role == Role::Query || id.role == Role::Key) && spec.rope_layout != model.architecture->rope_layout;
+    entries.push_back({gguf_tensor_name(spec, id),
+                       id.is_plain() ? WeightType::F32 : matrix_type.value_or(model.tensor(id).type),
                        model.tensors[id.index()], is_paired ? spec.head_size : 0});
   }
   std::vector<float> divisors = model.rope.divisors;
@@ -89,7 +98,9 @@ std::vector<Entry> entries_of(const Model& model, std::optional<WeightType> matr
     divisors = rope_frequencies(spec.head_size, model.rope.theta);
     for (size_t pair = 0; pair < divisors.size(); ++pair) divisors[pair] /= spec.rope_frequencies[pair];
   }
-  if (!divisors.empty()) entries.push_back({"rope_freqs.weight", WeightType::F32, {StoredTensor::of_values({1, divisors.size()}, divisors)}});
+  if (!divisors.empty())
+    entries.push_back(
+        {"rope_freqs.weight", WeightType::F32, {StoredTensor::of_values({1, divisors.size()}, divisors)}});
   return entries;
 }
 
@@ -114,7 +125,8 @@ std::string header_of(const GgufSettings& settings, const std::vector<Entry>& en
   return bytes;
 }
 
-void write_rows(const Entry& entry, const StoredTensor& tensor, ThreadPool& pool, FunctionRef<void(std::span<const std::byte>)> write) {
+void write_rows(const Entry& entry, const StoredTensor& tensor, ThreadPool& pool,
+                FunctionRef<void(std::span<const std::byte>)> write) {
   const size_t size = row_bytes(entry.type, tensor.shape.columns);
   const size_t step = ceil_div(size_t{4} << 20U, size);
   std::vector<std::byte> buffer;
@@ -123,16 +135,18 @@ void write_rows(const Entry& entry, const StoredTensor& tensor, ThreadPool& pool
     pool.run(buffer.size() / size, [&](size_t index, size_t /*thread*/) {
       size_t row = first + index;
       if (const size_t head = entry.paired_head) row = row / head * head + row % head / 2 + row % 2 * head / 2;
-      convert_row(tensor.type, tensor.data + row * tensor.stride(), entry.type, &buffer[index * size], {0, tensor.shape.columns});
+      convert_row(tensor.type, tensor.data + row * tensor.stride(), entry.type, &buffer[index * size],
+                  {0, tensor.shape.columns});
     });
     write(buffer);
+    drop_mapped_pages({tensor.data + first * tensor.stride(), buffer.size() / size * tensor.stride()});
   }
-  drop_mapped_pages({tensor.data, tensor.shape.rows * tensor.stride()});
 }
 
 }  // namespace
 
-void write_gguf(const Model& model, const Vocabulary& vocabulary, std::optional<WeightType> matrix_type, const Path& path) {
+void write_gguf(const Model& model, const Vocabulary& vocabulary, std::optional<WeightType> matrix_type,
+                const Path& path) {
   GgufSettings settings = settings_of(model);
   add_vocabulary(settings, vocabulary, model.spec.vocabulary);
   const std::vector<Entry> entries = entries_of(model, matrix_type);

@@ -12,8 +12,8 @@ namespace dllama {
 namespace {
 
 /// Many files list only some of their model's end tokens.
-constexpr std::array<std::string_view, 6> kEndNames{"</s>",       "<|end_of_text|>", "<|eot_id|>",
-                                                    "<|eom_id|>", "<|endoftext|>",   "<|im_end|>"};
+constexpr std::array<std::string_view, 7> kEndNames{"</s>",          "<|end_of_text|>", "<|eot_id|>",   "<|eom_id|>",
+                                                    "<|endoftext|>", "<|im_end|>",      "<end_of_turn>"};
 
 constexpr Token kPlaceholder = std::numeric_limits<Token>::max();
 

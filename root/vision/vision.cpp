@@ -41,7 +41,7 @@ std::optional<Tower> read_tower(const std::string& source, bool is_named) {
     return tower;
   }
   if (!is_named) return std::nullopt;
-  return read_gguf_tower(Gguf(map_model_file(source)));
+  return read_gguf_tower(Gguf(map_model_file(file_for(source))));
 }
 
 }  // namespace

@@ -97,6 +97,38 @@ std::string png_file(const Image& image, const PngForm& form) {
 
 std::string png_file(const Image& image) { return png_file(image, {PNG_COLOR_TYPE_RGB}); }
 
+std::string jpeg_file(Image image, const JpegForm& form) {
+  using namespace std::string_literals;
+  jpeg_error_mgr errors{};
+  jpeg_compress_struct encoder{};
+  encoder.err = jpeg_std_error(&errors);
+  jpeg_create_compress(&encoder);
+  std::vector<unsigned char> buffer(1 << 20);
+  unsigned char* data = buffer.data();
+  unsigned long size = buffer.size();
+  jpeg_mem_dest(&encoder, &data, &size);
+  const size_t stride = image.pixels.size() / image.height;
+  encoder.image_width = image.width;
+  encoder.image_height = image.height;
+  encoder.input_components = static_cast<int>(stride / image.width);
+  encoder.in_color_space = form.given;
+  jpeg_set_defaults(&encoder);
+  jpeg_set_colorspace(&encoder, form.stored);
+  jpeg_set_quality(&encoder, 95, TRUE);
+  if (form.is_progressive) jpeg_simple_progression(&encoder);
+  jpeg_start_compress(&encoder, TRUE);
+  for (const std::string& marker : {"http://ns.adobe.com/xap/1.0/"s, "Exif\0\0"s + form.exif}) {
+    jpeg_write_marker(&encoder, JPEG_APP0 + 1, reinterpret_cast<const JOCTET*>(marker.data()), marker.size());
+  }
+  for (size_t y = 0; y < image.height; ++y) {
+    JSAMPROW row = &image.pixels[y * stride];
+    jpeg_write_scanlines(&encoder, &row, 1);
+  }
+  jpeg_finish_compress(&encoder);
+  jpeg_destroy_compress(&encoder);
+  return {reinterpret_cast<const char*>(data), size};
+}
+
 void write_vision_folder(const json& recorded, const Path& folder) {
   std::filesystem::create_directories(folder);
   std::ofstream(folder / "config.json") << recorded["config"];

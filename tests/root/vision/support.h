@@ -1,8 +1,11 @@
 // Images and vision models made from formulas, which tests/data/make_vision.py shares.
 #pragma once
 
+#include <cstdio>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
+// It needs <cstdio> first.
+#include <jpeglib.h>
 
 #include "root/vision/image.h"
 #include "tests/support/model_writers.h"
@@ -30,6 +33,15 @@ struct PngForm {
 /// `image.pixels` holds the samples of that form, whatever their count for each pixel; those of under 8 bits in a byte.
 std::string png_file(const Image& image, const PngForm& form);
 std::string png_file(const Image& image);
+
+struct JpegForm {
+  J_COLOR_SPACE given = JCS_RGB;
+  J_COLOR_SPACE stored = JCS_YCbCr;
+  bool is_progressive = false;
+  std::string exif;
+};
+
+std::string jpeg_file(Image image, const JpegForm& form = {});
 
 /// The tower and projector of a recorded case, without a language model.
 void write_vision_folder(const nlohmann::json& recorded, const Path& folder);
