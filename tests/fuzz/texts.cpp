@@ -1,6 +1,7 @@
 // Chat templates, schemas and request bodies.
 #include <nlohmann/json.hpp>
 
+#include "root/api/api_request.h"
 #include "root/files/open.h"
 #include "root/grammar/answer_constraint.h"
 #include "root/grammar/token_trie.h"
@@ -67,7 +68,14 @@ std::vector<std::string> schema_seeds() {
 }  // namespace
 
 std::vector<FuzzTarget> text_targets() {
-  return {{"template", render, template_seeds}, {"schema", follow, schema_seeds}};
+  return {{"template", render, template_seeds},
+          {"schema", follow, schema_seeds},
+          {"chat-request", [](const std::string& body) { parse_request(body, Route::Chat); },
+           [] { return std::vector<std::string>{kChat}; }},
+          {"completion-request", [](const std::string& body) { parse_request(body, Route::Completion); },
+           [] {
+             return std::vector<std::string>{R"({"prompt": [1, 2], "logprobs": 2, "stop": "a", "top_p": 0.5, "n": 1})"};
+           }}};
 }
 
 }  // namespace dllama
