@@ -72,7 +72,7 @@ std::vector<FuzzTarget> text_targets() {
           {"schema", follow, schema_seeds},
           {"chat-request", [](const std::string& body) { parse_request(body, Route::Chat); },
            [] { return std::vector<std::string>{kChat}; }},
-          {"completion-request", [](const std::string& body) { parse_request(body, Route::Completion); },
+          {"completion-request", [](const std::string& body) { parse_request(body, Route::Text); },
            [] {
              return std::vector<std::string>{R"({"prompt": [1, 2], "logprobs": 2, "stop": "a", "top_p": 0.5, "n": 1})"};
            }}};
