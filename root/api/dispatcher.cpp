@@ -95,7 +95,8 @@ void Dispatcher::describe_nodes() {
   for (const Node& node : scheduler_.supervisor().nodes().list()) {
     const size_t rank = status_.nodes.size();
     status_.nodes.push_back({node.name, node.info, share_of_(cluster.spec(), plan, rank),
-                             memory_needed(cluster.spec(), plan.shards[rank], plan.kv_pages)});
+                             memory_needed(cluster.spec(), plan.shards[rank], plan.kv_pages),
+                             gpu_memory_needed(cluster.spec(), plan.shards[rank], plan.kv_pages)});
   }
   status_.splits_layers = !plan.has_one_stage();
   step_seconds_at_load_ = status_.totals.cost.seconds;

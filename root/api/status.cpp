@@ -27,6 +27,8 @@ std::string to_cluster_json(const Status& status) {
                      {"share", node.share},
                      {"memory_bytes", node.memory_bytes},
                      {"free_memory_bytes", node.info.free_memory},
+                     {"gpu_memory_bytes", node.gpu_memory_bytes},
+                     {"free_gpu_memory_bytes", node.info.free_gpu_memory},
                      {"compute_seconds", node.compute_seconds},
                      {"wait_seconds", node.wait_seconds}});
   }

@@ -13,6 +13,7 @@ struct NodeStatus {
   NodeInfo info;
   double share = 0;
   uint64_t memory_bytes = 0;
+  uint64_t gpu_memory_bytes = 0;
   /// Since the model was last loaded.
   double compute_seconds = 0;
   double wait_seconds = 0;
