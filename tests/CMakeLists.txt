@@ -20,12 +20,14 @@ if(DLLAMA_KERNELS_ONLY)
 endif()
 gtest_discover_tests(kernel_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 
+find_package(CURL REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PNG REQUIRED)
 add_library(dllama_test_support STATIC support/model_writers.cpp support/process.cpp support/reference_model.cpp
-                                       support/test_model.cpp)
-target_link_libraries(dllama_test_support PUBLIC dllama_root dllama_worker nlohmann_json::nlohmann_json)
+                                       support/test_model.cpp support/api_server.cpp)
+target_link_libraries(dllama_test_support PUBLIC dllama_root dllama_worker nlohmann_json::nlohmann_json
+                                          PRIVATE CURL::libcurl)
 target_compile_definitions(dllama_test_support PUBLIC DLLAMA_BINARY="$<TARGET_FILE:dllama>"
                                                       DLLAMA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 set_source_files_properties(support/reference_model.cpp PROPERTIES COMPILE_OPTIONS -O3)
