@@ -56,9 +56,14 @@ __attribute__((flatten)) void pack_blocks(StoredRows rows, Range columns, std::b
 template <class Stored>
 void pack_floats(StoredRows rows, size_t columns, std::byte* __restrict panel) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(rows.data);
-  for (size_t column = 0; column < columns; ++column, bytes += sizeof(Stored)) {
-    for (size_t row = 0; row < rows.count; ++row)
-      put(panel, column, row, stored::read<Stored>(bytes + row * rows.stride));
+  // A cache line of each row at a time, since rows are often a power of two apart and would evict each other.
+  constexpr size_t kRun = 64 / sizeof(Stored);
+  for (size_t first = 0; first < columns; first += kRun) {
+    for (size_t row = 0; row < rows.count; ++row) {
+      for (size_t column = first; column < std::min(first + kRun, columns); ++column) {
+        put(panel, column, row, stored::read<Stored>(bytes + row * rows.stride + column * sizeof(Stored)));
+      }
+    }
   }
 }
 

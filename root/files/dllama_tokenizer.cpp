@@ -101,6 +101,7 @@ void mark_byte_level(Vocabulary& vocabulary) {
 Vocabulary read_dllama_tokenizer(const MappedFile& file) {
   ByteReader reader(file.bytes());
   const Header header = read_header(reader);
+  if (header.size > kLargestVocabulary) throw Error("the file is damaged: it claims {} tokens", header.size);
   Vocabulary vocabulary{.chat_template = std::string(header.chat_template)};
   for (size_t id = 0; id < header.size; ++id) {
     const auto score = reader.read<float>();

@@ -121,6 +121,8 @@ Model read_gguf_model(const Gguf& gguf) {
   const std::string_view name = gguf.text("general.architecture");
   if (name == "clip") throw Error("this is a vision tower; give it with --mmproj");
   Model model{.architecture = &find_architecture(name)};
+  constexpr size_t kMostParts = 1024;
+  if (gguf.count("split.count", 1) > kMostParts) throw Error("it claims more than {} parts", kMostParts);
   NamedTensors tensors = gguf.tensors();
   for (size_t part = 1; part < gguf.count("split.count", 1); ++part) tensors.merge(open_part(gguf, part).tensors());
   const std::string embedding = gguf_tensor_name(model.spec, {Role::Embedding});

@@ -8,8 +8,6 @@
 namespace dllama {
 namespace {
 
-constexpr size_t kMostTokens = size_t{1} << 22U;
-
 /// The steps of a pipeline stage, which is null, one step, or a Sequence that lists its steps under `list_key`.
 std::vector<const Json*> steps_of(const Json& stage, const char* list_key) {
   std::vector<const Json*> steps;
@@ -80,7 +78,7 @@ void read_splitting(const Json& tokenizer, Vocabulary& vocabulary) {
 }
 
 TokenEntry& entry_at(Vocabulary& vocabulary, size_t id) {
-  if (id >= kMostTokens) throw Error("the token id {} is too large", id);
+  if (id >= kLargestVocabulary) throw Error("the token id {} is too large", id);
   vocabulary.tokens.resize(std::max(vocabulary.tokens.size(), id + 1));
   return vocabulary.tokens[id];
 }

@@ -10,6 +10,8 @@
 
 namespace dllama {
 
+inline constexpr size_t kLargestVocabulary = size_t{1} << 22U;
+
 enum class TokenKind : uint8_t {
   /// Made by merging.
   Normal,

@@ -40,11 +40,16 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "qwen2": ("qwen2", SIZES | {"tie_word_embeddings": True}),
     "yarn": ("qwen2", SIZES | {"rope_parameters": YARN}),
     "qwen3": ("qwen3", SIZES),
-    "qwen3_moe": ("qwen3_moe", SIZES | {"num_experts": 4, "num_experts_per_tok": 3, "moe_intermediate_size": 64, "norm_topk_prob": True}),
+    "qwen3_moe": (
+        "qwen3_moe",
+        SIZES | {"num_experts": 4, "num_experts_per_tok": 3, "moe_intermediate_size": 64, "norm_topk_prob": True},
+    ),
     "gemma3_text": ("gemma3_text", SIZES | GEMMA | {"query_pre_attn_scalar": 48}),
     "gemma3": ("gemma3", {"text_config": SIZES | GEMMA, "vision_config": TOWER, "mm_tokens_per_image": 4}),
 }
-TYPES = {"q40": "Q4_0", "q80": "Q8_0"} | {name.lower(): name for name in ["Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]}
+TYPES = {"q40": "Q4_0", "q80": "Q8_0"} | {
+    name.lower(): name for name in ["Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]
+}
 
 
 def weights(number: int, name: str, shape: list[int]) -> torch.Tensor:
@@ -63,7 +68,11 @@ def record_model(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
         model = loader.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
         config = json.loads((Path(folder) / "config.json").read_text())
     logits = model(input_ids=torch.tensor([TOKENS])).logits[0]
-    return {"config": config, "tensors": shapes, "logits": [round(value, 4) for value in logits.flatten()[::149].tolist()]}
+    return {
+        "config": config,
+        "tensors": shapes,
+        "logits": [round(value, 4) for value in logits.flatten()[::149].tolist()],
+    }
 
 
 def record_type(name: str) -> dict[str, int]:

@@ -46,10 +46,31 @@ def main() -> None:
     with lan(*(f"10.77.0.{number}" for number in range(1, 5))) as (root, *hosts), ThreadPoolExecutor() as clients:
         workers = [host.start("worker", "--nthreads", 1) for host in hosts]
         # A split by layers gives the same text on any nodes. The slow links keep the CPUs mostly idle.
-        cluster = ["--split", "layers:even", "--emulate-link", "8ms,1gbit", "--workers", *(host.address for host in hosts)]
+        cluster = [
+            "--split",
+            "layers:even",
+            "--emulate-link",
+            "8ms,1gbit",
+            "--workers",
+            *(host.address for host in hosts),
+        ]
         model = write_model(root.folder)
-        server = root.start("serve", "--model", model, "--chat-template", "llama3", "--host", root.address, "--api-key", "soak",
-                            "--nthreads", 1, "--max-seq-len", 1024, *cluster)
+        server = root.start(
+            "serve",
+            "--model",
+            model,
+            "--chat-template",
+            "llama3",
+            "--host",
+            root.address,
+            "--api-key",
+            "soak",
+            "--nthreads",
+            1,
+            "--max-seq-len",
+            1024,
+            *cluster,
+        )
         expected = [answer(number) for number in range(PROMPTS)]
         done = Event()
         askers = [clients.submit(keep_asking, expected, done) for _ in range(2)]

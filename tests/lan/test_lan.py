@@ -30,7 +30,9 @@ class Lan(unittest.TestCase):
 
             # The root has too little memory to do without a worker.
             outcome = root.run(*self.inference("--workers", "auto", "--max-memory", "45MB"))
-            self.assertEqual([node["address"] for node in json.loads(outcome.stdout)["nodes"]], ["root", "10.77.0.2:9990"])
+            self.assertEqual(
+                [node["address"] for node in json.loads(outcome.stdout)["nodes"]], ["root", "10.77.0.2:9990"]
+            )
             for host in (new, stranger):
                 self.assertIn(f"Not using {host.address}:9990, whose key is {host.key()}", outcome.stderr)
             self.assertNotIn(hidden.address, outcome.stderr)

@@ -174,6 +174,24 @@ TEST_F(Formats, AFileThatIsCutAnywhereIsAnErrorThatNamesIt) {
   }
 }
 
+TEST_F(Formats, CountsPastTheLimitsAreRefused) {
+  write_huggingface_folder(model_, folder_ / "hf");
+  write_file_atomically(folder_ / "hf/config.json",
+                        R"({"a": "\"]]", "b": )" + std::string(100'000, '[') + std::string(100'000, ']') + "}");
+  EXPECT_TRUE(holds(error_opening("hf"), "nested over 100 deep"));
+  GgufDraft draft(model_);
+  draft.values["split.count"] = 5000U;
+  EXPECT_TRUE(holds(error_for(draft), "more than 1024 parts"));
+}
+
+TEST_F(Formats, ATokenizerMayBeShorterThanThePaddedMatrices) {
+  write_dllama_model(make_test_model({32, 32, 1, 1, 1, 600}, WeightType::Q40), folder_ / "m");
+  write_dllama_tokenizer(test_tokens(300), folder_ / "t");
+  const json result = json_of({"inference", "--model", folder_ / "m", "--tokenizer", folder_ / "t", "--prompt", "a",
+                               "--steps", "200", "--temperature", "9", "--ignore-eos"});
+  for (const Token token : result["tokens"]) EXPECT_LT(token, 300);
+}
+
 TEST_F(Formats, StandInsForAModelAreNamed) {
   write_file_atomically(folder_ / "pointer", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n");
   write_file_atomically(folder_ / "empty", "");
