@@ -40,6 +40,9 @@ std::string printable(std::string_view text) {
       result += "\\n";
     } else if (code < 0x20 || code == 0x7F) {
       result += fmt::format("\\x{:02x}", code);
+    } else if (code >= 0x80 && code < 0xA0 && result.ends_with('\xC2')) {
+      result.pop_back();
+      result += fmt::format("\\u{:04x}", code);
     } else {
       result += letter;
     }

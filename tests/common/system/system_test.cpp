@@ -57,7 +57,10 @@ TEST(Files, AnAtomicFileLeavesNothingUnlessCommitted) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / ""), {}), 1);
 }
 
-TEST(Reports, TextFromOutsideCannotDriveTheTerminal) { EXPECT_EQ(printable("a\n\x1b[2Jé"), "a\\n\\x1b[2Jé"); }
+TEST(Reports, TextFromOutsideCannotDriveTheTerminal) {
+  EXPECT_EQ(printable("a\n\x1b[2Jé"), "a\\n\\x1b[2Jé");
+  EXPECT_EQ(printable("\u009b2J£—"), "\\u009b2J£—");
+}
 
 }  // namespace
 }  // namespace dllama
