@@ -35,8 +35,11 @@ set_source_files_properties(support/reference_model.cpp PROPERTIES COMPILE_OPTIO
 add_executable(write_random_model support/write_random_model.cpp)
 target_link_libraries(write_random_model PRIVATE dllama_test_support)
 
+add_executable(write_scripted_model support/write_scripted_model.cpp support/scripted_model.cpp root/vision/support.cpp)
+target_link_libraries(write_scripted_model PRIVATE dllama_test_support PNG::PNG)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cpp end_to_end/*.cpp root/*.cpp worker/*.cpp)
-add_executable(dllama_tests ${sources})
+add_executable(dllama_tests ${sources} support/scripted_model.cpp)
 target_link_libraries(dllama_tests PRIVATE dllama_test_support GTest::gtest_main OpenSSL::Crypto JPEG::JPEG PNG::PNG)
 add_dependencies(dllama_tests dllama)
 gtest_discover_tests(dllama_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)

@@ -1,9 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 
 file(GLOB sources CONFIGURE_DEPENDS dllama/*.cpp)
 add_executable(dllama ${sources})
-target_link_libraries(dllama PRIVATE dllama_root dllama_worker CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(dllama PRIVATE dllama_root dllama_worker CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::edit)
 target_compile_definitions(dllama PRIVATE DLLAMA_VERSION="${PROJECT_VERSION}")
 set_target_properties(dllama PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_custom_command(TARGET dllama POST_BUILD

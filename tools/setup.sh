@@ -23,7 +23,7 @@ install_packages() {
 install_build_packages() {
   install_packages ca-certificates cmake g++ make pkg-config protobuf-compiler libasio-dev libcli11-dev \
     libcurl4-openssl-dev libfmt-dev libhwloc-dev libpcre2-dev libprotobuf-dev libssl-dev libutf8proc-dev \
-    libxsimd-dev libxxhash-dev nlohmann-json3-dev libexif-dev libjpeg-dev libpng-dev libmicrohttpd-dev
+    libxsimd-dev libxxhash-dev nlohmann-json3-dev libedit-dev libexif-dev libjpeg-dev libpng-dev libmicrohttpd-dev
 }
 
 # One job for each CPU, as far as the memory allows: a compiler takes up to a gigabyte.

@@ -1,6 +1,7 @@
 #include "tests/support/process.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -48,7 +49,7 @@ TemporaryFolder::~TemporaryFolder() {
 
 std::string Outcome::last_error_line() const { return err.substr(err.rfind('\n', err.size() - 2) + 1); }
 
-Process::Process(const Words& arguments, const Words& variables) {
+Process::Process(const Words& arguments, const Words& variables, int input) {
   Words command = Words{DLLAMA_BINARY} + arguments;
   // The first of two settings wins.
   Words settings = variables + Words{"XDG_CACHE_HOME=" + folder_ / "cache"};
@@ -60,8 +61,10 @@ Process::Process(const Words& arguments, const Words& variables) {
   id_ = fork();
   if (id_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    dup2(out, STDOUT_FILENO);
-    dup2(err, STDERR_FILENO);
+    const bool has_terminal = isatty(input) != 0 && setsid() > 0 && ioctl(input, TIOCSCTTY, 0) == 0;
+    if (input >= 0) dup2(input, STDIN_FILENO);
+    dup2(has_terminal ? input : out, STDOUT_FILENO);
+    dup2(has_terminal ? input : err, STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
     execve(command_pointers[0], command_pointers.data(), setting_pointers.data());
     _exit(127);

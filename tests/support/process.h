@@ -43,7 +43,8 @@ struct Outcome {
 /// with this object, and with the test's process.
 class Process {
  public:
-  explicit Process(const Words& arguments, const Words& variables = {});
+  /// `input` becomes its stdin. If that is a terminal, it gets the output too.
+  explicit Process(const Words& arguments, const Words& variables = {}, int input = -1);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();

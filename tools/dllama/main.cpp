@@ -4,8 +4,8 @@
 #include "tools/dllama/flags.h"
 
 namespace dllama {
-extern const Subcommand kBench, kConvert, kForget, kInference, kInfo, kPerplexity, kPlan, kServe, kTokenize, kTrust,
-    kWorker;
+extern const Subcommand kBench, kChat, kConvert, kForget, kInference, kInfo, kPerplexity, kPlan, kServe, kTokenize,
+    kTrust, kWorker;
 }
 
 int main(int argc, char** argv) {
@@ -14,8 +14,8 @@ int main(int argc, char** argv) {
     std::vector<const char*> words(argv, argv + argc);
     if (argc > 0 && std::string_view(argv[0]).ends_with("dllama-api")) words.insert(words.begin() + 1, "serve");
     run_command_line(static_cast<int>(words.size()), words.data(),
-                     {&kWorker, &kServe, &kInference, &kBench, &kPlan, &kPerplexity, &kTokenize, &kConvert, &kInfo,
-                      &kTrust, &kForget});
+                     {&kWorker, &kChat, &kServe, &kInference, &kBench, &kPlan, &kPerplexity, &kTokenize, &kConvert,
+                      &kInfo, &kTrust, &kForget});
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
       throw Error("cannot write the result: {}", last_system_error());
     return 0;
