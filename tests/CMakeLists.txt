@@ -36,7 +36,7 @@ add_executable(write_random_model support/write_random_model.cpp)
 target_link_libraries(write_random_model PRIVATE dllama_test_support)
 
 add_executable(write_scripted_model support/write_scripted_model.cpp support/scripted_model.cpp root/vision/support.cpp)
-target_link_libraries(write_scripted_model PRIVATE dllama_test_support PNG::PNG)
+target_link_libraries(write_scripted_model PRIVATE dllama_test_support JPEG::JPEG PNG::PNG)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cpp end_to_end/*.cpp root/*.cpp worker/*.cpp)
 add_executable(dllama_tests ${sources} support/scripted_model.cpp)

@@ -228,7 +228,8 @@ TEST_F(ChatCommand, ControlCStopsAnAnswerAndKeepsItOrClearsTheLine) {
   terminal_.await("mind");
   terminal_.type("\x03");
   terminal_.await("> ");
-  EXPECT_TRUE(holds(terminal_.say("hi\r"), fmt::format("prompt {} tokens", 11 + said)));
+  // The first " la" has lost its space, and so takes two tokens.
+  EXPECT_TRUE(holds(terminal_.say("hi\r"), fmt::format("prompt {} tokens", 12 + said)));
 }
 
 TEST_F(ChatCommand, ControlDOrSigtermEndsItAndRestoresTheTerminal) {

@@ -51,8 +51,10 @@ class AnswerPrinter {
         print_dimmed(delta.text);
       } else {
         end_reasoning();
-        content_ += delta.text;
-        print_text(stdout, delta.text);
+        // A template that leaves the space after "Assistant:" to the model writes it itself in earlier turns.
+        const std::string text = delta.text.substr(content_.empty() && delta.text.starts_with(' ') ? 1 : 0);
+        content_ += text;
+        print_text(stdout, text);
       }
     }
   }
@@ -171,7 +173,7 @@ class Chat {
       notice("The context is full, so the model no longer sees the oldest {}",
              dropped == 1 ? "turn" : fmt::format("{} turns", dropped));
     }
-    AnswerReader reader({.reasoning = question.reasoning}, {}, engine_.tokenizer().vocabulary(), LeadingSpace::Drop);
+    AnswerReader reader({.reasoning = question.reasoning}, {}, engine_.tokenizer().vocabulary());
     AnswerPrinter printer;
     Request request{question.prompt, options_.sampler};
     if (!options_.has_seed) request.sampler.seed = std::random_device()();

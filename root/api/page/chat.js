@@ -36,8 +36,10 @@ class Turn {
       this.#reasoning.append(reasoning);
     }
     if (content) {
-      this.answer += content;
-      this.#answerText.append(content);
+      // A template that leaves the space after "Assistant:" to the model writes it itself in earlier turns.
+      const text = this.answer ? content : content.replace(/^ /, "");
+      this.answer += text;
+      this.#answerText.append(text);
     }
   }
 
@@ -53,12 +55,14 @@ let remembered = [];
 /** The AbortController of the answer that is under way. */
 let answering = null;
 
+const scrollToEnd = () => byId("scroller").scrollTo(0, byId("scroller").scrollHeight);
+
 /** Makes a change to the conversation, and keeps its end in view unless the reader has scrolled away. */
 function following(change) {
   const scroller = byId("scroller");
   const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
   change();
-  if (isAtEnd) scroller.scrollTop = scroller.scrollHeight;
+  if (isAtEnd) scrollToEnd();
 }
 
 function requestAnswer(earlier, turn, signal) {
@@ -99,19 +103,19 @@ async function requestAnswerThatFits(turn, signal) {
 /** Resolves to the note that goes under the answer. */
 async function streamAnswer(turn, signal) {
   const notes = [];
-  let first, last;
+  let start;
   for await (const { choices, usage } of readEvents(await requestAnswerThatFits(turn, signal))) {
     const { delta, finish_reason: reason } = choices[0] ?? {};
     if (delta?.content || delta?.reasoning_content) {
-      last = performance.now();
-      first ??= last;
+      start ??= performance.now();
       following(() => turn.add(delta));
     }
     if (reason === "length") notes.push("The context is full; the next message makes room");
     if (usage) {
       const tokens = usage.completion_tokens;
       notes.push(`${count(tokens)} ${tokens === 1 ? "token" : "tokens"}`);
-      if (last > first) notes.push(`${((1000 * (tokens - 1)) / (last - first)).toFixed(1)} tokens/s`);
+      const seconds = (performance.now() - start) / 1000;
+      if (tokens > 1 && seconds > 0) notes.push(`${((tokens - 1) / seconds).toFixed(1)} tokens/s`);
       notes.push(`prompt ${count(usage.prompt_tokens)}, ${count(usage.prompt_tokens_details?.cached_tokens ?? 0)} cached`);
     }
   }
@@ -146,7 +150,7 @@ async function send() {
   showProblem("error", "");
   byId("attachments").replaceChildren();
   byId("turns").append(turn.view);
-  turn.view.scrollIntoView({ block: "end" });
+  scrollToEnd();
   setAnswering(new AbortController());
   const { signal } = answering;
   let note;

@@ -19,8 +19,7 @@ function showNode(card, node, before, rate) {
   card.querySelector("h3").textContent = node.address;
   card.querySelector(".hardware").textContent = [node.device, node.kernels, threads].join(" · ");
   show("share", percent(node.share), node.share);
-  show("memory", `${size(node.memory_bytes)} · ${size(node.free_memory_bytes)} free`,
-    node.memory_bytes / (node.memory_bytes + node.free_memory_bytes));
+  show("memory", `${size(node.memory_bytes)} of ${size(node.free_memory_bytes)}`, node.memory_bytes / node.free_memory_bytes);
   showTime("compute", "compute_seconds");
   showTime("wait", "wait_seconds");
 }
@@ -31,9 +30,10 @@ function showState(state, before) {
   byId("attach").hidden = !state.has_vision;
   showProblem("failure", state.failure ?? "");
   const summary = {
+    "Model": state.model,
     "Speed": `${rate(state.generated_tokens, before?.generated_tokens).toFixed(1)} tokens/s`,
     "Requests": `${state.running} running · ${state.waiting} waiting`,
-    "Split": state.split,
+    "Split": state.nodes.length > 1 ? `by ${state.split}` : "none",
     "Context": `${count(state.context)} tokens`,
     "KV cache": `${count(state.kv_pages_in_use)} of ${count(state.kv_pages)} pages in use`,
     "Generated": `${count(state.generated_tokens)} tokens`,
