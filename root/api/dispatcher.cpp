@@ -79,13 +79,15 @@ void Dispatcher::publish() {
   if (!status_.failure.empty()) return;
 
   if (status_.nodes.empty()) describe_nodes();
+  const Cost& cost = status_.totals.cost;
   const std::vector<double>& compute_seconds = scheduler_.supervisor().cluster().compute_seconds();
   for (size_t rank = 0; rank < status_.nodes.size(); ++rank) {
     NodeStatus& node = status_.nodes[rank];
-    node.compute_seconds = compute_seconds[rank];
+    // The root also encodes images, drafts and samples, outside its shard.
+    node.compute_seconds =
+        rank == 0 ? cost.inference_seconds() - cost_at_load_.inference_seconds() : compute_seconds[rank];
     // Time is booked a little apart while several steps are in flight, and a total must not fall.
-    node.wait_seconds =
-        std::max(node.wait_seconds, status_.totals.cost.seconds - step_seconds_at_load_ - node.compute_seconds);
+    node.wait_seconds = std::max(node.wait_seconds, cost.seconds - cost_at_load_.seconds - node.compute_seconds);
   }
 }
 
@@ -99,7 +101,7 @@ void Dispatcher::describe_nodes() {
                              gpu_memory_needed(cluster.spec(), plan.shards[rank], plan.kv_pages)});
   }
   status_.splits_layers = !plan.has_one_stage();
-  step_seconds_at_load_ = status_.totals.cost.seconds;
+  cost_at_load_ = status_.totals.cost;
 }
 
 }  // namespace dllama

@@ -35,7 +35,7 @@ class Dispatcher {
   ShareOf share_of_;
   /// In the latest step.
   std::vector<std::pair<std::shared_ptr<Ticket>, Ending>> ended_;
-  double step_seconds_at_load_ = 0;
+  Cost cost_at_load_;
 
   mutable std::mutex mutex_;
   std::condition_variable arrival_;
