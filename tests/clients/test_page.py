@@ -272,6 +272,14 @@ def test_the_cluster_view_follows_work_and_losses(page: Page, open_site: Open) -
     expect(page.get_by_label("Message")).to_have_value("Anyone there")
 
 
+def test_only_a_node_with_a_gpu_shows_its_memory(page: Page, open_site: Open) -> None:
+    open_site()
+    state = page.request.get(page.url + "cluster").json()
+    state["nodes"][1] |= {"gpu_memory_bytes": 3 << 30, "free_gpu_memory_bytes": 8 << 30}
+    page.route("**/cluster", lambda route: route.fulfill(json=state))
+    expect(page.locator(".gpu-memory:visible")).to_have_text(["3.0 GB of 8.0 GB"])
+
+
 def test_a_phone_shows_the_chat_or_the_cluster_within_its_width(page: Page, open_site: Open) -> None:
     page.set_viewport_size({"width": 340, "height": 640})
     open_site()

@@ -15,11 +15,14 @@ function showNode(card, node, before, rate) {
     const fraction = Math.min(1, rate(node[key], before?.[key]));
     show(name, `${percent(fraction)} now · ${node[key].toFixed(1)} s in all`, fraction);
   };
+  const showMemory = (name, needed, free) => show(name, `${size(needed)} of ${size(free)}`, needed / free);
   const threads = `${node.threads} ${node.threads === 1 ? "thread" : "threads"}`;
   card.querySelector("h3").textContent = node.address;
   card.querySelector(".hardware").textContent = [node.device, node.kernels, threads].join(" · ");
   show("share", percent(node.share), node.share);
-  show("memory", `${size(node.memory_bytes)} of ${size(node.free_memory_bytes)}`, node.memory_bytes / node.free_memory_bytes);
+  showMemory("memory", node.memory_bytes, node.free_memory_bytes);
+  for (const part of card.querySelectorAll(".gpu")) part.hidden = !node.gpu_memory_bytes;
+  if (node.gpu_memory_bytes) showMemory("gpu-memory", node.gpu_memory_bytes, node.free_gpu_memory_bytes);
   showTime("compute", "compute_seconds");
   showTime("wait", "wait_seconds");
 }
