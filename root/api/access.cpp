@@ -81,7 +81,7 @@ HttpHeaders Access::cors_headers(const HttpHeaders& headers) const {
 }
 
 std::string parse_origin(const std::string& text) {
-  const std::string origin = lower_case(text.ends_with('/') ? text.substr(0, text.size() - 1) : text);
+  std::string origin = lower_case(text.ends_with('/') ? text.substr(0, text.size() - 1) : text);
   const size_t scheme = origin.find("://");
   if (!is_one_word(origin) || scheme == std::string::npos ||
       origin.find_first_of("/*", scheme + 3) != std::string::npos) {
