@@ -20,11 +20,13 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-install_build_packages() {
-  install_packages ca-certificates cmake g++ make pkg-config protobuf-compiler libasio-dev libcli11-dev \
-    libcurl4-openssl-dev libfmt-dev libhwloc-dev libpcre2-dev libprotobuf-dev libssl-dev libutf8proc-dev \
-    libxsimd-dev libxxhash-dev nlohmann-json3-dev libedit-dev libexif-dev libjpeg-dev libpng-dev libmicrohttpd-dev
-}
+libraries=(
+  libasio-dev libcli11-dev libcurl4-openssl-dev libedit-dev libexif-dev libfmt-dev libhwloc-dev libjpeg-dev
+  libmicrohttpd-dev libpcre2-dev libpng-dev libprotobuf-dev libssl-dev libutf8proc-dev libxsimd-dev libxxhash-dev
+  nlohmann-json3-dev
+)
+
+install_build_packages() { install_packages ca-certificates cmake g++ make pkg-config protobuf-compiler "${libraries[@]}"; }
 
 # One job for each CPU, as far as the memory allows: a compiler takes up to a gigabyte.
 job_count() {

@@ -36,7 +36,12 @@ Candidate Sampler::pick(LogitQuery query, const LogitSummary& answer, Ask ask) c
     throw Error("the model's logits are not finite; its weights may be damaged");
   }
   if (is_greedy()) return answer.top[0];
-  if (settings_.top_k > 0) return draw_from_top(answer, query.random_key);
+  double top_mass = 0;
+  for (const Candidate& candidate : answer.top) top_mass += mass_of(candidate.logit, answer.maximum);
+  const double nucleus = settings_.top_p * (settings_.top_k > 0 ? top_mass : answer.mass);
+  const bool knows_all = settings_.top_k > 0 || (settings_.top_p < 1 && top_mass >= nucleus) ||
+                         mass_of(answer.top.back().logit, answer.maximum) < settings_.min_p;
+  if (knows_all) return draw_from_top(answer, nucleus, query.random_key);
 
   const auto draw_above = [&](float floor) {
     query.floor = floor;
@@ -46,7 +51,6 @@ Candidate Sampler::pick(LogitQuery query, const LogitSummary& answer, Ask ask) c
     query.random_key = derive_key(query.random_key, 2);
     return ask(query);
   };
-  const double nucleus = settings_.top_p * answer.mass;
   const float least_logit = answer.maximum + settings_.temperature * std::log(settings_.min_p);
   Candidate drawn = answer.drawn;
   if (drawn.logit < least_logit) drawn = draw_above(std::nextafter(least_logit, kNoLogit)).drawn;
@@ -73,15 +77,13 @@ std::optional<double> Sampler::mass_above(float logit, const LogitSummary& answe
   return mass;
 }
 
-Candidate Sampler::draw_from_top(const LogitSummary& answer, uint64_t key) const {
-  double total = 0;
-  for (const Candidate& candidate : answer.top) total += mass_of(candidate.logit, answer.maximum);
+Candidate Sampler::draw_from_top(const LogitSummary& answer, double nucleus, uint64_t key) const {
   Candidate best = answer.top[0];
   double best_score = kNoLogit;
   double mass_before = 0;
   for (const Candidate& candidate : answer.top) {
     const double mass = mass_of(candidate.logit, answer.maximum);
-    if (mass_before >= settings_.top_p * total || mass < settings_.min_p) break;
+    if (mass_before >= nucleus || mass < settings_.min_p) break;
     mass_before += mass;
     if (const double score = std::log(mass) + gumbel_noise(derive_key(key, candidate.token)); score > best_score) {
       best_score = score;

@@ -27,8 +27,9 @@ struct SamplerSettings {
 /// Draws tokens exactly from logits that it never sees in full. A draw depends only on the logits, the settings and
 /// the position, and not on how the vocabulary is split.
 ///
-/// With top-k the ranks send their best k. Otherwise they draw a token themselves, and it stands unless top-p or min-p
-/// rules it out; then they draw again among better tokens. That rejection keeps the distribution, and sorts nothing.
+/// The ranks send their best few tokens, which as a rule hold all that can be drawn. For when they do not, the ranks
+/// draw a token themselves, and it stands unless top-p or min-p rules it out; then they draw again among better tokens.
+/// That rejection keeps the distribution, and sorts nothing.
 class Sampler {
  public:
   using Ask = FunctionRef<LogitSummary(const LogitQuery&)>;
@@ -42,7 +43,7 @@ class Sampler {
  private:
   [[nodiscard]] bool is_greedy() const { return settings_.temperature == 0 || settings_.top_k == 1; }
   [[nodiscard]] double mass_of(float logit, float maximum) const;
-  [[nodiscard]] Candidate draw_from_top(const LogitSummary& answer, uint64_t key) const;
+  [[nodiscard]] Candidate draw_from_top(const LogitSummary& answer, double nucleus, uint64_t key) const;
   [[nodiscard]] std::optional<double> mass_above(float logit, const LogitSummary& answer) const;
 
   SamplerSettings settings_;

@@ -1,4 +1,4 @@
-"""Test hosts on one machine: network namespaces on a switch that leads nowhere else. tools/test-lan gives the rights."""
+"""Test hosts on one machine: network namespaces on a switch that leads nowhere else. Run under tools/test-lan."""
 
 import os
 import re
