@@ -86,8 +86,9 @@ ModelSpec spec_of_shape(std::string_view name) { return model_of_shape(name).spe
 Model make_random_model(std::string_view name) {
   Model model = model_of_shape(name);
   const ModelSpec& spec = model.spec;
+  constexpr size_t kSpareRows = 64;  // so that the largest matrices differ too
   const auto pool = std::make_shared<std::vector<BlockQ40>>(
-      random_blocks(std::max(spec.vocabulary, spec.hidden) * spec.width / kBlock, spec.width));
+      random_blocks((std::max(spec.vocabulary, spec.hidden) + kSpareRows) * spec.width / kBlock, spec.width));
   model.tensors.resize(spec.tensor_count());
   for (const TensorId id : spec.tensor_ids()) {
     const Shape size = spec.shape(id.role);
