@@ -1,7 +1,8 @@
 // How the CPU reads one block of a quantised panel.
 //
 // `codes<Quad>` gives, for the kLanes rows from `row` on, the four codes of columns 4 * Quad to 4 * Quad + 3 in each
-// lane. A weight is its group's scale * (code - offset) + shift.
+// lane. A weight is its group's scale * (code - offset) + shift. Of two shifts, the second applies to the whole block,
+// and the first adds to it in the first half.
 #pragma once
 
 #include "kernels/cpu/simd.h"
@@ -31,6 +32,8 @@ struct Form {
 
 constexpr Form form_of(Coding coding, bool unsigned_bytes) {
   if (coding.half_range() == 0) return {CodeRange::Full, unsigned_bytes ? 128 : 0, 1, false};
+  if (coding.groups == 2 && coding.has_minimum)
+    return {CodeRange::Narrow, 0, 2, true};  // an offset would cost work in each group
   return {coding.bits <= 4 ? CodeRange::Narrow : CodeRange::Positive, coding.half_range(), coding.groups,
           coding.has_minimum};
 }
@@ -67,10 +70,12 @@ struct Packed {
       const Ints first = load_widened(factors);
       const bool shared = kCoding.has_minimum && kCoding.factor_bytes == 1;
       scale *= to_floats(shared ? first & 15 : first);
-      if constexpr (kCoding.has_minimum)
-        minimum *= to_floats(shared ? first >> 4 & 15 : load_widened(factors + kPanelRows));
+      if constexpr (kCoding.has_minimum) {
+        const Ints second = kCoding.groups == 2 && Group == 1 ? Ints{} : load_widened(factors + kPanelRows);
+        minimum *= to_floats(shared ? (first >> 4 & 15) - (second >> 4 & 15) : second);
+      }
     }
-    return {scale, multiply_add(scale, Floats(kForm.offset), -minimum)};
+    return {scale, kForm.offset == 0 ? -minimum : multiply_add(scale, Floats(kForm.offset), -minimum)};
   }
 
   template <size_t Quad>

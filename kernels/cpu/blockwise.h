@@ -49,43 +49,60 @@ DLLAMA_INLINE inline void round_block(const float* values, Floats inverse, Float
   }
 }
 
+/// Quantises up to Most blocks, with a lane for each block's sums. Those are exact, so any Most gives the same bits.
+template <class Isa, size_t Most>
+DLLAMA_INLINE inline void quantize_run(const float* values, size_t run, ActivationBlock* blocks, size_t stride) {
+  const auto fold_run = [&](Floats(&vectors)[Most], auto combine) DLLAMA_INLINE {
+    if constexpr (Most == 1) {
+      return raw(Floats(fold(vectors[0], combine)));
+    } else {
+      for (size_t i = run; i < Most; ++i) vectors[i] = Floats(0.0F);
+      return raw(fold_each(vectors, combine));
+    }
+  };
+  Floats magnitudes[Most];
+  for (size_t i = 0; i < run; ++i) magnitudes[i] = over_block(values + i * kBlock, kMagnitude, kMaximum);
+  const RawFloats exact_scales = fold_run(magnitudes, kMaximum) * (1.0F / Isa::kLargestActivation);
+  // With two bits less, a scale's product with kRounder is exact.
+  const auto scales = reinterpret_cast<RawFloats>(reinterpret_cast<Ints>(exact_scales) & ~3);
+  const RawFloats inverses = raw(inverse_of(from_raw(scales)));
+  Floats half_sums[2][Most];
+  Floats start_terms[Most];
+  for (size_t i = 0; i < run; ++i) {
+    Floats rounded[kBlockVectors];
+    round_block(values + i * kBlock, Floats(inverses[i]), rounded, blocks[i * stride].values);
+    for (size_t v = 0; v < kBlockVectors; ++v) {
+      Floats& sum = half_sums[2 * v / kBlockVectors][i];
+      sum = v % (kBlockVectors / 2) == 0 ? rounded[v] : sum + rounded[v];
+    }
+    start_terms[i] = Isa::start_terms(rounded);
+  }
+  const RawFloats starts = fold_run(start_terms, kSum) + kRounder;
+  const RawFloats first_half_sums = fold_run(half_sums[0], kSum);
+  const RawFloats sums = first_half_sums + fold_run(half_sums[1], kSum);
+  const RawFloats scaled_starts = -starts * scales;
+  const RawFloats scaled_sums = sums * scales;
+  const RawFloats scaled_first_half_sums = first_half_sums * scales;
+  const auto nibble_starts = reinterpret_cast<Ints>(starts - 8 * sums);
+  const Ints whole_sums = __builtin_convertvector(sums, Ints);
+  const Ints whole_first_half_sums = __builtin_convertvector(first_half_sums, Ints);
+  for (size_t i = 0; i < run; ++i) {
+    ActivationBlock& block = blocks[i * stride];
+    block.scale = scales[i];
+    block.scaled_start = scaled_starts[i];
+    block.nibble_start = nibble_starts[i];
+    block.sum = static_cast<int16_t>(whole_sums[i]);
+    block.first_half_sum = static_cast<int16_t>(whole_first_half_sums[i]);
+    block.scaled_sum = scaled_sums[i];
+    block.scaled_first_half_sum = scaled_first_half_sums[i];
+  }
+}
+
 template <class Isa>
 __attribute__((flatten)) void quantize(const float* values, size_t count, ActivationBlock* blocks, size_t stride) {
+  if (count == kBlock) return quantize_run<Isa, 1>(values, 1, blocks, stride);
   for_each_run(count, [&](size_t first, size_t run) {
-    const Floats exact_scales =
-        fold_blocks(values + first * kBlock, run, kMagnitude, kMaximum) * (1.0F / Isa::kLargestActivation);
-    // With two bits less, a scale's product with kRounder is exact.
-    const auto scales = reinterpret_cast<RawFloats>(reinterpret_cast<Ints>(raw(exact_scales)) & ~3);
-    const RawFloats inverses = raw(inverse_of(from_raw(scales)));
-    Floats half_sums[2][kLanes];
-    Floats start_terms[kLanes];
-    for (size_t i = run; i < kLanes; ++i) half_sums[0][i] = half_sums[1][i] = start_terms[i] = Floats(0.0F);
-    for (size_t i = 0; i < run; ++i) {
-      Floats rounded[kBlockVectors];
-      round_block(values + (first + i) * kBlock, Floats(inverses[i]), rounded, blocks[(first + i) * stride].values);
-      for (size_t v = 0; v < kBlockVectors; ++v) {
-        Floats& sum = half_sums[2 * v / kBlockVectors][i];
-        sum = v % (kBlockVectors / 2) == 0 ? rounded[v] : sum + rounded[v];
-      }
-      start_terms[i] = Isa::start_terms(rounded);
-    }
-    const RawFloats starts = raw(fold_each(start_terms, kSum)) + kRounder;
-    const RawFloats first_half_sums = raw(fold_each(half_sums[0], kSum));
-    const RawFloats sums = first_half_sums + raw(fold_each(half_sums[1], kSum));
-    const RawFloats scaled_starts = -starts * scales;
-    const RawFloats scaled_sums = sums * scales;
-    const auto nibble_starts = reinterpret_cast<Ints>(starts - 8 * sums);
-    const Ints whole_sums = __builtin_convertvector(sums, Ints);
-    const Ints whole_first_half_sums = __builtin_convertvector(first_half_sums, Ints);
-    for (size_t i = 0; i < run; ++i) {
-      ActivationBlock& block = blocks[(first + i) * stride];
-      block.scale = scales[i];
-      block.scaled_start = scaled_starts[i];
-      block.nibble_start = nibble_starts[i];
-      block.sum = static_cast<int16_t>(whole_sums[i]);
-      block.first_half_sum = static_cast<int16_t>(whole_first_half_sums[i]);
-      block.scaled_sum = scaled_sums[i];
-    }
+    quantize_run<Isa, kLanes>(values + first * kBlock, run, blocks + first * stride, stride);
   });
 }
 

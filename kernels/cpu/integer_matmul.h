@@ -76,10 +76,8 @@ struct IsaDefaults {
   }
 };
 
-/// The dot products times the activations' scale.
-template <Form Of>
+/// A whole block's dot products times the activations' scale.
 DLLAMA_INLINE inline Floats scaled_dots(Ints dots, const ActivationBlock& block) {
-  if constexpr (Of.groups == 2) return to_floats(dots) * block.scale;
   const Floats started = from_raw(reinterpret_cast<RawFloats>(dots));
 #if defined(__FMA__) || defined(__aarch64__)
   return multiply_add(started, Floats(block.scale), Floats(block.scaled_start));
@@ -98,10 +96,11 @@ DLLAMA_INLINE inline void add_group(const TileBlock& at, Floats (&sums)[Rows][Ve
                       DLLAMA_INLINE { scales[v] = Format::template scales<Group>(at.weights, at.row + v * kLanes); });
   unroll<Rows>([&](auto r) DLLAMA_INLINE {
     const ActivationBlock& block = at.activations[r * at.stride];
-    const Floats total(kForm.groups == 1 ? block.scaled_sum : block.scale * static_cast<float>(half_sum<Group>(block)));
+    const Floats total(kForm.groups == 2 && Group == 0 ? block.scaled_first_half_sum : block.scaled_sum);
     unroll<Vectors>([&](auto v) DLLAMA_INLINE {
+      const Floats scaled = kForm.groups == 2 ? to_floats(dots[r][v]) * block.scale : scaled_dots(dots[r][v], block);
       if constexpr (kForm.has_shift) sums[r][v] = multiply_add(total, scales[v].shift, sums[r][v]);
-      sums[r][v] = multiply_add(scaled_dots<kForm>(dots[r][v], block), scales[v].scale, sums[r][v]);
+      sums[r][v] = multiply_add(scaled, scales[v].scale, sums[r][v]);
     });
   });
 }

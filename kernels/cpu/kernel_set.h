@@ -25,6 +25,7 @@ struct ActivationBlock {
   int16_t sum;
   int16_t first_half_sum;
   float scaled_sum;
+  float scaled_first_half_sum;
 };
 
 /// output[row][weight row] = input[row] · weights[weight row], over consecutive panels.

@@ -128,7 +128,9 @@ def layer_count(gguf: Path) -> int:
 
 def run_ik_llama_cpp(job: Job, folder: Path) -> Figures:
     steps: Command = ["-n", 0, "-gp", f"{job.depth},{job.steps}"] if job.depth else ["-n", job.steps]
-    return best_llama_bench_figures(job, [folder / "llama-bench", *steps, "-rtr", 1, "-fa", "0,1"])
+    command: Command = [folder / "llama-bench", *steps, "-fa", "0,1"]
+    runs = [best_llama_bench_figures(job, [*command, "-rtr", repack]) for repack in (0, 1)]
+    return {case: max(figures[case] for figures in runs) for case in runs[0]}
 
 
 def run_distributed_llama(job: Job, binary: Path, prompts: dict[int, str]) -> Figures:
