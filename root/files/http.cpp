@@ -20,7 +20,7 @@ using Sink = FunctionRef<bool(std::string_view bytes)>;
 
 class Transfer {
  public:
-  explicit Transfer(const HttpRequest& request) {
+  explicit Transfer(const WebResource& request) {
     if (!curl_) throw Error("cannot start libcurl");
     set(CURLOPT_URL, request.url.c_str());
     set(CURLOPT_USERAGENT, "dllama");
@@ -69,7 +69,7 @@ class Transfer {
 
 }  // namespace
 
-HttpHead http_head(const HttpRequest& request) {
+HttpHead http_head(const WebResource& request) {
   HttpHead head;
   Transfer transfer(request);
   transfer.set(CURLOPT_NOBODY, 1L);
@@ -86,7 +86,7 @@ HttpHead http_head(const HttpRequest& request) {
   return head;
 }
 
-HttpAnswer http_get(const HttpRequest& request) {
+HttpAnswer http_get(const WebResource& request) {
   constexpr size_t kLargestBody = size_t{16} << 20U;
   HttpAnswer answer;
   Transfer transfer(request);
@@ -98,7 +98,7 @@ HttpAnswer http_get(const HttpRequest& request) {
   return answer;
 }
 
-void http_download(const HttpRequest& request, const Path& file, uint64_t size, const std::string& label) {
+void http_download(const WebResource& request, const Path& file, uint64_t size, const std::string& label) {
   constexpr int kMostFruitlessTries = 3;
   std::ofstream output(file, std::ios::binary | std::ios::app);
   if (!output) throw Error("cannot write {}: {}", file.string(), last_system_error());

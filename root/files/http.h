@@ -9,7 +9,7 @@
 
 namespace dllama {
 
-struct HttpRequest {
+struct WebResource {
   std::string url;
   /// Sent to the URL's own host only, never to one that it redirects to.
   std::optional<std::string> bearer_token;
@@ -22,7 +22,7 @@ struct HttpHead {
 };
 
 /// All throw Error if the server cannot be reached or stops sending.
-HttpHead http_head(const HttpRequest& request);
+HttpHead http_head(const WebResource& request);
 
 struct HttpAnswer {
   long status = 0;
@@ -30,9 +30,9 @@ struct HttpAnswer {
 };
 
 /// For a body of a few megabytes at most.
-HttpAnswer http_get(const HttpRequest& request);
+HttpAnswer http_get(const WebResource& request);
 
 /// Completes `file` to `size` bytes, going on from what it holds, and shows progress under `label`.
-void http_download(const HttpRequest& request, const Path& file, uint64_t size, const std::string& label);
+void http_download(const WebResource& request, const Path& file, uint64_t size, const std::string& label);
 
 }  // namespace dllama

@@ -37,7 +37,7 @@ std::optional<std::string> first_word_of(const Path& file) {
   return std::ifstream(file) >> word ? std::optional(word) : std::nullopt;
 }
 
-HttpRequest request_to(const std::string& path) {
+WebResource request_to(const std::string& path) {
   std::string endpoint = environment("HF_ENDPOINT").value_or("https://huggingface.co");
   if (endpoint.ends_with('/')) endpoint.pop_back();
   const std::optional<std::string> token = environment("HF_TOKEN");
@@ -111,7 +111,7 @@ HubRepository::HubRepository(std::string name) : name_(std::move(name)) {
   commit_ = first_word_of(folder_ / "refs" / "main");
 }
 
-HttpRequest HubRepository::request_for(const std::string& file) const {
+WebResource HubRepository::request_for(const std::string& file) const {
   return request_to(fmt::format("{}/resolve/{}/{}", name_, commit_.value_or("main"), file));
 }
 

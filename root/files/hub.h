@@ -27,7 +27,7 @@ class HubRepository {
   [[nodiscard]] std::vector<std::string> list_files() const;
 
  private:
-  [[nodiscard]] HttpRequest request_for(const std::string& file) const;
+  [[nodiscard]] WebResource request_for(const std::string& file) const;
   void download_blob(const std::string& file, const Path& blob, uint64_t size) const;
 
   std::string name_;

@@ -24,7 +24,10 @@ void attempt(Job& job, FunctionRef<void()> action) {
 }  // namespace
 
 Scheduler::Scheduler(Supervisor& supervisor, Settings settings)
-    : supervisor_(supervisor), settings_(std::move(settings)), pool_(supervisor.cluster().plan().kv_pages), speculator_(settings_.draft_model) {}
+    : supervisor_(supervisor),
+      settings_(std::move(settings)),
+      pool_(supervisor.cluster().plan().kv_pages),
+      speculator_(settings_.draft_model, settings_.times_drafts) {}
 
 void Scheduler::add(Request request) { jobs_.emplace_back(std::move(request), settings_.limits); }
 
@@ -69,7 +72,8 @@ void Scheduler::run_step(Clock::time_point start) {
 
   std::vector<std::vector<Generated>> tokens(work.jobs.size());
   for (size_t index = 0; index < tokens.size(); ++index) {
-    attempt(*work.jobs[index], [&] { tokens[index] = work.jobs[index]->take_answers(work.step, answers, cluster, pool_); });
+    attempt(*work.jobs[index],
+            [&] { tokens[index] = work.jobs[index]->take_answers(work.step, answers, cluster, pool_); });
   }
   supervisor_.note_progress();
   const Cost cost{seconds_since(start), cluster.traffic() - traffic_before};
@@ -87,11 +91,11 @@ void Scheduler::add_generating_jobs(Work& work) {
     for (auto latest = jobs_.rbegin(); job.is_generating() && !job.make_room(pool_); ++latest) latest->pause(pool_);
   }
   size_t left = std::count_if(jobs_.begin(), jobs_.end(), [](const Job& job) { return job.is_generating(); });
-  const bool drafts = settings_.speculates && speculator_.is_calibrated();
   speculator_.start_step(left);
   for (Job& job : jobs_) {
     if (!job.is_generating()) continue;
-    if (drafts) attempt(job, [&] { job.draft(speculator_, pool_, kMostScoredRows - work.step.rows() - left); });
+    if (settings_.speculates)
+      attempt(job, [&] { job.draft(speculator_, pool_, kMostScoredRows - work.step.rows() - left); });
     add_rows(job, 1, work);
     --left;
   }
@@ -100,8 +104,11 @@ void Scheduler::add_generating_jobs(Work& work) {
 
 void Scheduler::add_prompts(Work& work) {
   const Cluster& cluster = supervisor_.cluster();
-  const auto chunk_of = [&](size_t rows) { return ceil_div(rows, prompt_chunks(cluster.spec(), cluster.plan(), rows)); };
-  const size_t most_rows = work.jobs.empty() ? chunk_of(64 * kMostStepRows) : work.step.rows() + kPromptRowsAmongStreams;
+  const auto chunk_of = [&](size_t rows) {
+    return ceil_div(rows, prompt_chunks(cluster.spec(), cluster.plan(), rows));
+  };
+  const size_t most_rows =
+      work.jobs.empty() ? chunk_of(64 * kMostStepRows) : work.step.rows() + kPromptRowsAmongStreams;
   size_t may_start = kMostRunning - running();
   for (Job& job : jobs_) {
     if (work.step.rows() == most_rows || work.step.scored_rows() == kMostScoredRows) return;

@@ -20,6 +20,8 @@ class Scheduler {
     JobLimits limits;
     bool speculates = true;
     DraftModel draft_model;
+    /// As in Speculator.
+    bool times_drafts = true;
   };
 
   /// Since it was made.

@@ -11,7 +11,8 @@
 namespace dllama {
 
 /// Continues the tokens by up to `count` more, drawing them as the settings say.
-using DraftModel = std::function<std::vector<Token>(std::span<const Token> tokens, const SamplerSettings&, size_t count)>;
+using DraftModel =
+    std::function<std::vector<Token>(std::span<const Token> tokens, const SamplerSettings&, size_t count)>;
 
 /// What one sequence's drafts are made from.
 struct DraftSources {
@@ -28,11 +29,9 @@ class Speculator {
     bool is_from_model = false;
   };
 
-  /// The model may be empty.
-  explicit Speculator(DraftModel model) : model_(std::move(model)) {}
-
-  /// False until a step of one row has been timed, against which all others are weighed.
-  [[nodiscard]] bool is_calibrated() const { return single_row_seconds_ > 0; }
+  /// The model may be empty. Unless it times steps, it assumes what rows cost, and so its choices are repeatable.
+  explicit Speculator(DraftModel model, bool times_steps = true)
+      : model_(std::move(model)), times_steps_(times_steps) {}
 
   /// For a step that has a row for each of that many sequences.
   void start_step(size_t sequences);
@@ -48,11 +47,13 @@ class Speculator {
     size_t drafted = 0;
   };
 
-  [[nodiscard]] Outlook best_outlook(FunctionRef<double(size_t index)> chance, double time_per_token, size_t most) const;
+  [[nodiscard]] Outlook best_outlook(FunctionRef<double(size_t index)> chance, double time_per_token,
+                                     size_t most) const;
 
   static constexpr double kUsualRowTime = 0.08;
 
   DraftModel model_;
+  bool times_steps_;
   Outlook step_;
   double single_row_seconds_ = 0;
   double row_time_ = kUsualRowTime;

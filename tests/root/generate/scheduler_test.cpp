@@ -40,7 +40,9 @@ class Scheduling : public testing::Test {
             }};
   }
 
-  static Scheduler::Settings settings(size_t context, bool speculates = false) { return {{context, 300}, speculates}; }
+  static Scheduler::Settings settings(size_t context, bool speculates = false) {
+    return {{context, 300}, speculates, {}, false};
+  }
 
   static Request request(const Tokens& prompt, size_t count, float temperature = 0, uint64_t seed = 0) {
     return {.prompt = {prompt}, .sampler = {.temperature = temperature, .seed = seed}, .most_tokens = count};
@@ -223,7 +225,7 @@ TEST(Speculation, DraftsAQuoteAtLengthAndBacksOffWhenItMisses) {
   const Tokens text = random_tokens(500, 30000);
   Tokens tokens = text;
   DraftSources sources{Lookup(tokens)};
-  Speculator speculator({});
+  Speculator speculator({}, false);
   const auto draft_after = [&](Token token) {
     tokens.push_back(token);
     sources.lookup.add(token);
@@ -239,6 +241,20 @@ TEST(Speculation, DraftsAQuoteAtLengthAndBacksOffWhenItMisses) {
   }
   draft_after(text[400]);
   EXPECT_EQ(draft_after(text[401]), Tokens());
+}
+
+TEST(Speculation, DraftsLessWhereRowsCostMore) {
+  const Tokens tokens{1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3, 4};
+  const auto drafted = [&](double seconds_for_five_rows) {
+    DraftSources sources{Lookup(tokens)};
+    Speculator speculator({});
+    speculator.record_step(1, 1);
+    for (size_t step = 0; step < 20; ++step) speculator.record_step(5, seconds_for_five_rows);
+    speculator.start_step(1);
+    return speculator.draft(sources, tokens, {}, 8).tokens.size();
+  };
+  EXPECT_GE(drafted(1.1), 3);
+  EXPECT_EQ(drafted(5), 0);
 }
 
 }  // namespace
