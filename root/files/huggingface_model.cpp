@@ -26,9 +26,9 @@ std::vector<Path> find_weight_files(const FileFinder& find) {
 }
 
 /// Names the tensors as a model without a vision tower would.
-NamedTensors language_tensors(NamedTensors all, bool has_tower) {
+NamedTensors language_tensors(const NamedTensors& all, bool has_tower) {
   NamedTensors tensors;
-  for (auto& [name, tensor] : all) {
+  for (const auto& [name, tensor] : all) {
     const auto mentions = [&name = name](const char* part) { return name.find(part) != std::string::npos; };
     if (name.ends_with("rotary_emb.inv_freq")) continue;
     if (has_tower && (mentions("vision_tower.") || mentions("vision_model.") || mentions("multi_modal_projector.") ||
@@ -40,7 +40,7 @@ NamedTensors language_tensors(NamedTensors all, bool has_tower) {
                                    {"model.text_model.", "model."}}) {
       if (name.starts_with(from)) plain_name = to + name.substr(from.size());
     }
-    tensors.emplace(plain_name, std::move(tensor));
+    tensors.emplace(plain_name, tensor);
   }
   return tensors;
 }

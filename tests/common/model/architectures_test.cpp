@@ -53,8 +53,7 @@ TEST(WeightTypes, AreCutAnywhereAndKeepAboutTheirSize) {
     Model model = make_test_model(kWideShape, type);
     const std::vector<double> reference = reference_logits(model, tokens);
     // Five blocks, then fifteen and four, of a row of three superblocks.
-    const Plan plan{share_tensors(model.spec, 1, std::vector<Claim>{{5}, {15}, {4}}).value(), 1, ExchangeType::Q80,
-                    true};
+    Plan plan{share_tensors(model.spec, 1, std::vector<Claim>{{5}, {15}, {4}}).value(), 1, ExchangeType::Q80, true};
     ASSERT_EQ(plan.shards[1].hidden, (Range{5, 20}.times(kBlock)));
     const auto error = [&](size_t chunk) {
       return relative_error(
