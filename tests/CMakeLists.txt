@@ -53,8 +53,11 @@ add_executable(race_tests EXCLUDE_FROM_ALL common/net/exchange_test.cpp common/s
 target_compile_options(race_tests PRIVATE -g1 -fsanitize=thread)
 target_link_libraries(race_tests PRIVATE -fsanitize=thread dllama_common GTest::gtest_main)
 
+# Declared in every build, so that clang-tidy knows their flags.
+file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp)
+add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(fuzz_targets PUBLIC dllama_test_support JPEG::JPEG PNG::PNG)
 if(DLLAMA_SANITIZE)
-  file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp)
-  add_executable(fuzz ${sources} root/vision/support.cpp)
-  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer dllama_test_support JPEG::JPEG PNG::PNG)
+  add_executable(fuzz root/vision/support.cpp)
+  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer fuzz_targets)
 endif()

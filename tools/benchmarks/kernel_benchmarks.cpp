@@ -92,7 +92,7 @@ void pack(benchmark::State& state, WeightType type) {
 }
 
 /// Nearly flat logits, which put tens of thousands of tokens in the nucleus.
-void sample(benchmark::State& state, SamplerSettings settings) {
+void sample(benchmark::State& state, const SamplerSettings& settings) {
   std::vector<float> logits = normal_values(round_up(150'000, kBlock));
   CpuLogits table(*usable_kernel_sets()[0], 1, logits.size());
   std::copy(logits.begin(), logits.end(), table.row(0));
