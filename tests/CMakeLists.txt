@@ -44,7 +44,9 @@ target_link_libraries(dllama_tests PRIVATE dllama_test_support GTest::gtest_main
 add_dependencies(dllama_tests dllama)
 gtest_discover_tests(dllama_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 
-add_subdirectory(cuda)
+if(NOT DLLAMA_SANITIZE) # ASan does not follow the emulation's fibers
+  add_subdirectory(cuda)
+endif()
 
 # ThreadSanitizer needs only the code that shares memory between threads to be built for it.
 set(threaded net/channel.cpp net/exchange.cpp net/mesh.cpp net/partial_sums.cpp system/thread_pool.cpp)

@@ -12,7 +12,8 @@
 namespace dllama {
 namespace {
 
-double token_seconds(const ModelSpec& spec, const PlanRequest& request, const Survey& survey, const std::vector<size_t>& ranks) {
+double token_seconds(const ModelSpec& spec, const PlanRequest& request, const Survey& survey,
+                     const std::vector<size_t>& ranks) {
   Survey kept;
   for (const size_t rank : ranks) kept.push_back(survey[rank]);
   try {
@@ -30,7 +31,8 @@ std::vector<Address> find_paired_workers() {
     if (worker.trusts_root && (worker.key == own_key || is_known_worker_key(worker.key))) {
       paired.push_back(worker.address);
     } else {
-      notice("Not using {0}, whose key is {1}: it is not paired with this root. To pair, run once with --workers {0}", worker.address.text(), worker.key);
+      notice("Not using {0}, whose key is {1}: it is not paired with this root. To pair, run once with --workers {0}",
+             worker.address.text(), worker.key);
     }
   }
   return paired;
@@ -58,7 +60,8 @@ std::vector<size_t> helpful_ranks(const ModelSpec& spec, const PlanRequest& requ
   return ranks;
 }
 
-std::vector<Address> find_helpful_workers(LocalNode& local, const ModelSpec& spec, const PlanRequest& request, bool remeasure) {
+std::vector<Address> find_helpful_workers(LocalNode& local, const ModelSpec& spec, const PlanRequest& request,
+                                          bool remeasure) {
   if (!request.split.ratios.empty()) throw UsageError("--split: ratios need the workers to be named");
   const std::vector<Address> paired = find_paired_workers();
   Nodes nodes(local, {}, {.needs_known_keys = true});
@@ -71,7 +74,8 @@ std::vector<Address> find_helpful_workers(LocalNode& local, const ModelSpec& spe
     if (std::count(ranks.begin(), ranks.end(), rank) > 0) {
       helpful.push_back(paired[index]);
     } else {
-      notice("Not using {}: {}", paired[index].text(), rank < nodes.size() ? "it would not make generation faster" : "it is busy or did not answer");
+      notice("Not using {}: {}", paired[index].text(),
+             rank < nodes.size() ? "it would not make generation faster" : "it is busy or did not answer");
     }
   }
   if (paired.empty()) notice("No paired worker answered on this network; going on alone");

@@ -12,6 +12,7 @@ namespace dllama {
 std::vector<size_t> helpful_ranks(const ModelSpec& spec, const PlanRequest& request, const Survey& survey);
 
 /// The workers on the LAN that trust this root, whose keys it knows, and that help. The others are named in notices.
-std::vector<Address> find_helpful_workers(LocalNode& local, const ModelSpec& spec, const PlanRequest& request, bool remeasure);
+std::vector<Address> find_helpful_workers(LocalNode& local, const ModelSpec& spec, const PlanRequest& request,
+                                          bool remeasure);
 
 }  // namespace dllama

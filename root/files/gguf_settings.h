@@ -42,7 +42,11 @@ struct GgufSettings {
   template <class T>
   static uint32_t type_of() {
     static_assert(sizeof(T) == 4 || std::is_same_v<T, bool> || std::is_convertible_v<T, std::string_view>);
-    return std::is_same_v<T, uint32_t> ? 4 : std::is_same_v<T, int32_t> ? 5 : std::is_same_v<T, float> ? 6 : std::is_same_v<T, bool> ? 7 : 8;
+    return std::is_same_v<T, uint32_t>  ? 4
+           : std::is_same_v<T, int32_t> ? 5
+           : std::is_same_v<T, float>   ? 6
+           : std::is_same_v<T, bool>    ? 7
+                                        : 8;
   }
 
   void start(std::string_view key, uint32_t type) {

@@ -18,7 +18,8 @@ Merges merges_from_scores(const std::vector<TokenEntry>& tokens, const TokensByT
     for (size_t cut = 1; cut < text.size(); ++cut) {
       const auto left = by_text.find(text.substr(0, cut));
       const auto right = by_text.find(text.substr(cut));
-      if (left != by_text.end() && right != by_text.end()) ranked.emplace_back(-tokens[id].score, left->second, right->second);
+      if (left != by_text.end() && right != by_text.end())
+        ranked.emplace_back(-tokens[id].score, left->second, right->second);
     }
   }
   std::sort(ranked.begin(), ranked.end());
@@ -31,12 +32,14 @@ Merges merges_from_scores(const std::vector<TokenEntry>& tokens, const TokensByT
 std::vector<float> scores_of(const Vocabulary& vocabulary, const TokensByText& by_text, size_t size) {
   std::vector<float> scores(size, -1e9F);
   if (!vocabulary.merges) {
-    std::transform(vocabulary.tokens.begin(), vocabulary.tokens.end(), scores.begin(), [](const TokenEntry& token) { return token.score; });
+    std::transform(vocabulary.tokens.begin(), vocabulary.tokens.end(), scores.begin(),
+                   [](const TokenEntry& token) { return token.score; });
     return scores;
   }
   float score = 0;
   for (const auto& [left, right] : *vocabulary.merges) {
-    if (const auto made = by_text.find(left + right); made != by_text.end()) scores[made->second] = std::max(scores[made->second], --score);
+    if (const auto made = by_text.find(left + right); made != by_text.end())
+      scores[made->second] = std::max(scores[made->second], --score);
   }
   return scores;
 }
@@ -50,10 +53,13 @@ void add_tokens(GgufSettings& settings, const Vocabulary& vocabulary, size_t siz
       types.push_back(static_cast<int32_t>(type));
       texts.push_back(std::move(text));
     };
-    if (token.kind == TokenKind::Normal) add(GgufTokenType::Normal, escape_token(token.text, vocabulary.sentence_piece));
-    if (token.kind == TokenKind::Byte) add(GgufTokenType::Byte, fmt::format("<0x{:02X}>", static_cast<uint8_t>(token.text[0])));
+    if (token.kind == TokenKind::Normal)
+      add(GgufTokenType::Normal, escape_token(token.text, vocabulary.sentence_piece));
+    if (token.kind == TokenKind::Byte)
+      add(GgufTokenType::Byte, fmt::format("<0x{:02X}>", static_cast<uint8_t>(token.text[0])));
     if (token.kind == TokenKind::Added) add(GgufTokenType::UserDefined, token.text);
-    if (token.kind == TokenKind::Control) add(token.text == "<unk>" ? GgufTokenType::Unknown : GgufTokenType::Control, token.text);
+    if (token.kind == TokenKind::Control)
+      add(token.text == "<unk>" ? GgufTokenType::Unknown : GgufTokenType::Control, token.text);
     if (token.kind == TokenKind::Unused) add(GgufTokenType::Unused, fmt::format("[PAD{}]", id));
   }
   settings.add("tokenizer.ggml.tokens", texts);
@@ -74,7 +80,8 @@ void add_vocabulary(GgufSettings& settings, const Vocabulary& vocabulary, size_t
     settings.add("tokenizer.ggml.scores", scores_of(vocabulary, by_text, size));
   } else {
     std::vector<std::string> lines;
-    for (const auto& [left, right] : vocabulary.merges ? *vocabulary.merges : merges_from_scores(vocabulary.tokens, by_text)) {
+    for (const auto& [left, right] :
+         vocabulary.merges ? *vocabulary.merges : merges_from_scores(vocabulary.tokens, by_text)) {
       lines.push_back(escape_token(left, false) + " " + escape_token(right, false));
     }
     settings.add("tokenizer.ggml.merges", lines);
@@ -84,7 +91,8 @@ void add_vocabulary(GgufSettings& settings, const Vocabulary& vocabulary, size_t
   if (vocabulary.begin_token) settings.add("tokenizer.ggml.bos_token_id", *vocabulary.begin_token);
   std::vector<Token> written;
   for (const Token token : vocabulary.end_tokens) {
-    if (written.size() == kGgufEndKeys.size() || token >= size || std::count(written.begin(), written.end(), token) > 0) continue;
+    if (written.size() == kGgufEndKeys.size() || token >= size || std::count(written.begin(), written.end(), token) > 0)
+      continue;
     settings.add(kGgufEndKeys[written.size()], token);
     written.push_back(token);
   }

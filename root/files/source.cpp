@@ -30,7 +30,8 @@ std::optional<HubName> hub_name_of(std::string source) {
   const std::string repository = source.substr(0, colon);
   if (!is_hub_name(repository)) return std::nullopt;
   if (colon != std::string::npos && colon + 1 < source.size()) return HubName{repository, source.substr(colon + 1)};
-  if (std::set<Path>{".gguf", ".m", ".t", ".bin", ".json", ".safetensors"}.contains(Path(source).extension())) return std::nullopt;
+  if (std::set<Path>{".gguf", ".m", ".t", ".bin", ".json", ".safetensors"}.contains(Path(source).extension()))
+    return std::nullopt;
   return HubName{repository, lower_case(repository).ends_with("-gguf") ? "Q4_K_M" : ""};
 }
 
@@ -54,10 +55,14 @@ std::set<std::string> find_parts(const std::vector<std::string>& files, const st
   std::set<std::string> best;
   size_t shortest = SIZE_MAX;
   for (const auto& [name, parts] : group_parts(files)) {
-    const bool has_tag = name.size() > wanted.size() && name.ends_with(wanted) && name.find_last_of("-.", name.size() - wanted.size() - 1) == name.size() - wanted.size() - 1;
+    const bool has_tag = name.size() > wanted.size() && name.ends_with(wanted) &&
+                         name.find_last_of("-.", name.size() - wanted.size() - 1) == name.size() - wanted.size() - 1;
     const std::string& first = *parts.begin();
-    const bool is_whole = first.find("-of-") == std::string::npos || first.ends_with(fmt::format("-of-{:05}.gguf", parts.size()));
-    if (!(name == wanted || (has_tag && name.find("mmproj") == std::string::npos)) || !is_whole || name.size() >= shortest) continue;
+    const bool is_whole =
+        first.find("-of-") == std::string::npos || first.ends_with(fmt::format("-of-{:05}.gguf", parts.size()));
+    if (!(name == wanted || (has_tag && name.find("mmproj") == std::string::npos)) || !is_whole ||
+        name.size() >= shortest)
+      continue;
     best = parts;
     shortest = name.size();
   }
@@ -89,14 +94,18 @@ Path file_for(const std::string& source) {
 }
 
 FileFinder folder_finder(const Path& folder) {
-  return [folder](const std::string& name) { return fs::exists(folder / name) ? std::optional(folder / name) : std::nullopt; };
+  return [folder](const std::string& name) {
+    return fs::exists(folder / name) ? std::optional(folder / name) : std::nullopt;
+  };
 }
 
 FileFinder finder_for(const std::string& source) {
   if (fs::is_directory(source)) return folder_finder(source);
   const std::optional<HubName> name = hub_name_of(source);
   if (!name || !name->tag.empty()) return {};
-  return [repository = std::make_shared<HubRepository>(name->repository)](const std::string& file) { return repository->fetch(file); };
+  return [repository = std::make_shared<HubRepository>(name->repository)](const std::string& file) {
+    return repository->fetch(file);
+  };
 }
 
 }  // namespace dllama

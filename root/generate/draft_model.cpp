@@ -18,7 +18,10 @@ struct Drafter {
   Drafter(Model own_model, LocalNode& node, size_t wanted_context, size_t token_limit)
       : model(std::move(own_model)),
         context(std::min(wanted_context, model.spec.context)),
-        supervisor(node, model, {}, [this](Nodes& nodes, const std::vector<size_t>&) { return make_plan(model.spec, {{}, context}, survey_memory(nodes)); }),
+        supervisor(node, model, {},
+                   [this](Nodes& nodes, const std::vector<size_t>&) {
+                     return make_plan(model.spec, {{}, context}, survey_memory(nodes));
+                   }),
         scheduler(supervisor, {{context, std::min(token_limit, model.spec.vocabulary)}, false}) {}
 };
 
@@ -28,9 +31,12 @@ DraftModel load_draft_model(Model model, LocalNode& node, size_t context, size_t
   const auto drafter = std::make_shared<Drafter>(std::move(model), node, context, token_limit);
   return [drafter](std::span<const Token> tokens, const SamplerSettings& settings, size_t count) {
     Generation generation;
-    if (tokens.size() > drafter->context || *std::max_element(tokens.begin(), tokens.end()) >= drafter->model.spec.vocabulary) return generation.tokens;
+    if (tokens.size() > drafter->context ||
+        *std::max_element(tokens.begin(), tokens.end()) >= drafter->model.spec.vocabulary)
+      return generation.tokens;
     // With the same seed, both models draw with the same noise, so they agree far more often than by chance.
-    generate(drafter->scheduler, {.prompt = {{tokens.begin(), tokens.end()}}, .sampler = settings, .most_tokens = count}, generation);
+    generate(drafter->scheduler,
+             {.prompt = {{tokens.begin(), tokens.end()}}, .sampler = settings, .most_tokens = count}, generation);
     return generation.tokens;
   };
 }

@@ -15,10 +15,12 @@ Job::Job(Request request, const JobLimits& limits)
       keys_(tokens_.begin(), tokens_.end()),
       state_(request_.constraint ? request_.constraint->start() : 0) {
   for (const ImageRows& image : request_.prompt.images) {
-    for (size_t row = 0; row < image.count; ++row) keys_[image.position + row] = derive_key(image.key, row) | uint64_t{1} << 63U;
+    for (size_t row = 0; row < image.count; ++row)
+      keys_[image.position + row] = derive_key(image.key, row) | uint64_t{1} << 63U;
   }
   if (tokens_.empty() || tokens_.size() > limits.context) {
-    end(Ending::Reason::Failed, fmt::format("the prompt has {} tokens, and the context holds {}", tokens_.size(), limits.context));
+    end(Ending::Reason::Failed,
+        fmt::format("the prompt has {} tokens, and the context holds {}", tokens_.size(), limits.context));
   } else if (request_.most_tokens == 0) {
     end(Ending::Reason::MostTokens);
   }
@@ -51,8 +53,10 @@ void Job::add_rows(size_t most, Step& step, StepInput& input) {
     const Range shared{std::max(rows.begin, image.position), std::min(rows.end, image.position + image.count)};
     if (shared.begin >= shared.end) continue;
     const std::span<const float> all = image.embed();
-    const Range values = Range{shared.begin - image.position, shared.end - image.position}.times(all.size() / image.count);
-    own.images.push_back({input.tokens.size() + shared.begin - rows.begin, {all.data() + values.begin, all.data() + values.end}});
+    const Range values =
+        Range{shared.begin - image.position, shared.end - image.position}.times(all.size() / image.count);
+    own.images.push_back(
+        {input.tokens.size() + shared.begin - rows.begin, {all.data() + values.begin, all.data() + values.end}});
   }
   queries_ = {};
   const bool is_scored = rows.end == tokens_.size();
@@ -60,7 +64,10 @@ void Job::add_rows(size_t most, Step& step, StepInput& input) {
 
   const size_t count = rows.size() + draft_.tokens.size();
   const size_t pages = ceil_div(rows.begin + count, kPagePositions);
-  step.segments.push_back({rows.begin, count, is_scored ? 1 + draft_.tokens.size() : 0, {lease_.pages.data(), lease_.pages.data() + pages}});
+  step.segments.push_back({rows.begin,
+                           count,
+                           is_scored ? 1 + draft_.tokens.size() : 0,
+                           {lease_.pages.data(), lease_.pages.data() + pages}});
   input.tokens.insert(input.tokens.end(), own.tokens.begin(), own.tokens.end());
   input.tokens.insert(input.tokens.end(), draft_.tokens.begin(), draft_.tokens.end());
   std::move(own.images.begin(), own.images.end(), std::back_inserter(input.images));
@@ -79,7 +86,9 @@ void Job::add_queries(Step& step) {
       query.allowed.assign(allowed.begin(), allowed.end());
       if (!allowed.empty()) query.allowed.resize(ceil_div(limits_.token_limit, kBlock));
     }
-    if (request_.logprobs) queries.push_back({.row = query.row, .temperature = 1, .top_count = *request_.logprobs, .token_limit = limits_.token_limit});
+    if (request_.logprobs)
+      queries.push_back(
+          {.row = query.row, .temperature = 1, .top_count = *request_.logprobs, .token_limit = limits_.token_limit});
     if (row == drafted.size()) break;
     if (request_.constraint && !is_end(drafted[row])) state = request_.constraint->after(*state, drafted[row]);
     if (!state || is_end(drafted[row]) || drafted[row] >= limits_.token_limit) drafted.resize(row);
@@ -94,7 +103,8 @@ std::vector<LogitBias> Job::biases(std::span<const Token> drafted) const {
   if (settings.presence_penalty != 0 || settings.frequency_penalty != 0) {
     std::map<Token, float> counts = counts_;
     for (const Token token : drafted) ++counts[token];
-    for (const auto& [token, count] : counts) values[token] -= settings.presence_penalty + count * settings.frequency_penalty;
+    for (const auto& [token, count] : counts)
+      values[token] -= settings.presence_penalty + count * settings.frequency_penalty;
   }
   std::vector<LogitBias> list;
   list.reserve(values.size());
@@ -102,19 +112,22 @@ std::vector<LogitBias> Job::biases(std::span<const Token> drafted) const {
   return list;
 }
 
-std::vector<Generated> Job::take_answers(const Step& step, std::span<const LogitSummary> answers, Cluster& cluster, PagePool& pool) {
+std::vector<Generated> Job::take_answers(const Step& step, std::span<const LogitSummary> answers, Cluster& cluster,
+                                         PagePool& pool) {
   pool.fill(lease_, rows().first(lease_.rows + step_rows_));
   const Speculator::Draft draft = std::exchange(draft_, {});
   ending_.drafted_tokens += draft.tokens.size();
   std::vector<Generated> tokens;
   for (size_t index = queries_.begin; index < queries_.end; ++index) {
-    const Candidate picked = sampler_.pick(step.queries[index], answers[index], [&](const LogitQuery& more) { return cluster.ask(more); });
+    const Candidate picked =
+        sampler_.pick(step.queries[index], answers[index], [&](const LogitQuery& more) { return cluster.ask(more); });
     Generated& generated = tokens.emplace_back(Generated{picked.token});
     if (request_.logprobs) {
       const LogitSummary& whole = answers[++index];
       const auto log_total = static_cast<float>(whole.maximum + std::log(whole.mass));
       generated.logprob = std::min(0.0F, picked.logit - log_total);
-      for (const Candidate& candidate : whole.top) generated.best.push_back({candidate.token, std::min(0.0F, candidate.logit - log_total)});
+      for (const Candidate& candidate : whole.top)
+        generated.best.push_back({candidate.token, std::min(0.0F, candidate.logit - log_total)});
     }
     if (tokens.size() > draft.tokens.size()) break;
     const bool hit = picked.token == draft.tokens[tokens.size() - 1];

@@ -16,7 +16,8 @@ struct JobLimits {
   std::vector<Token> end_tokens;
 };
 
-/// A request's sequence while it is generated. Its tokens are all that it needs: its pages can be taken away at any time.
+/// A request's sequence while it is generated. Its tokens are all that it needs: its pages can be taken away at any
+/// time.
 class Job {
  public:
   Job(Request request, const JobLimits& limits);
@@ -33,9 +34,9 @@ class Job {
   bool start(PagePool& pool, std::vector<PageCopy>& copies);
   bool make_room(PagePool& pool) { return pool.grow(lease_, keys_.size()); }
   void pause(PagePool& pool) {
- pool.release(lease_);
- draft_ = {};
- }
+    pool.release(lease_);
+    draft_ = {};
+  }
   /// Those that were pending when it last started.
   [[nodiscard]] size_t rows_at_start() const { return rows_at_start_; }
 
@@ -44,7 +45,8 @@ class Job {
   /// Adds up to `most` pending rows to the step, and any draft.
   void add_rows(size_t most, Step& step, StepInput& input);
   /// Takes the step's answers, and returns the new tokens: none within a prompt, and several if a draft was right.
-  std::vector<Generated> take_answers(const Step& step, std::span<const LogitSummary> answers, Cluster& cluster, PagePool& pool);
+  std::vector<Generated> take_answers(const Step& step, std::span<const LogitSummary> answers, Cluster& cluster,
+                                      PagePool& pool);
 
   void charge(const Cost& cost) { unpaid_ += cost; }
   /// Hands tokens to the listener, with the cost so far.

@@ -38,7 +38,9 @@ class Lookup {
   /// Empty without a match.
   [[nodiscard]] std::vector<Token> guess(size_t count) const;
   /// That the `index`th guessed token is right if those before it are.
-  [[nodiscard]] double chance(size_t index) const { return length_ == 0 ? 0 : rates_[kind_of(length_ + index)].chance(); }
+  [[nodiscard]] double chance(size_t index) const {
+    return length_ == 0 ? 0 : rates_[kind_of(length_ + index)].chance();
+  }
 
  private:
   static size_t kind_of(size_t length);

@@ -13,14 +13,17 @@ std::pair<uint32_t, size_t> PagePool::best_child(uint32_t page, std::span<const 
     const std::vector<RowKey>& held = pages_[child].rows;
     const size_t count = std::mismatch(held.begin(), held.end(), rows.begin(), rows.end()).first - held.begin();
     // Of two pages with the same rows, the later is the one that has been built on.
-    if (count > best.second || (count == best.second && pages_[child].last_use > pages_[best.first].last_use)) best = {child, count};
+    if (count > best.second || (count == best.second && pages_[child].last_use > pages_[best.first].last_use))
+      best = {child, count};
   }
   return best;
 }
 
 std::optional<PagePool::Lease> PagePool::acquire(std::span<const RowKey> rows, std::vector<PageCopy>& copies) {
   Lease lease;
-  const auto next_match = [&] { return best_child(tip(lease), rows.subspan(lease.rows, rows.size() - 1 - lease.rows)); };
+  const auto next_match = [&] {
+    return best_child(tip(lease), rows.subspan(lease.rows, rows.size() - 1 - lease.rows));
+  };
   auto match = next_match();
   for (; match.second == kPagePositions; match = next_match()) {
     take(lease, match.first);
@@ -62,8 +65,11 @@ void PagePool::take(Lease& lease, uint32_t page) {
 
 bool PagePool::grow(Lease& lease, size_t rows) {
   while (lease.pages.size() * kPagePositions < rows) {
-    const auto age = [](const Page& page) { return page.users == 0 && page.children.empty() ? page.last_use : UINT64_MAX; };
-    const auto oldest = std::min_element(pages_.begin(), pages_.end() - 1, [&](const Page& a, const Page& b) { return age(a) < age(b); });
+    const auto age = [](const Page& page) {
+      return page.users == 0 && page.children.empty() ? page.last_use : UINT64_MAX;
+    };
+    const auto oldest = std::min_element(pages_.begin(), pages_.end() - 1,
+                                         [&](const Page& a, const Page& b) { return age(a) < age(b); });
     if (age(*oldest) == UINT64_MAX) return false;
     const auto page = static_cast<uint32_t>(oldest - pages_.begin());
     empty(page);
@@ -75,7 +81,8 @@ bool PagePool::grow(Lease& lease, size_t rows) {
 }
 
 void PagePool::fill(Lease& lease, std::span<const RowKey> rows) {
-  for (; lease.rows < rows.size(); ++lease.rows) pages_[lease.pages[lease.rows / kPagePositions]].rows.push_back(rows[lease.rows]);
+  for (; lease.rows < rows.size(); ++lease.rows)
+    pages_[lease.pages[lease.rows / kPagePositions]].rows.push_back(rows[lease.rows]);
 }
 
 void PagePool::release(Lease& lease) {

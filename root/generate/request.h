@@ -24,7 +24,8 @@ struct Cost {
 
   Cost& operator+=(const Cost& more) {
     seconds += more.seconds;
-    traffic = {traffic.sent_bytes + more.traffic.sent_bytes, traffic.received_bytes + more.traffic.received_bytes, traffic.seconds + more.traffic.seconds};
+    traffic = {traffic.sent_bytes + more.traffic.sent_bytes, traffic.received_bytes + more.traffic.received_bytes,
+               traffic.seconds + more.traffic.seconds};
     return *this;
   }
 

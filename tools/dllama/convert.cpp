@@ -19,7 +19,8 @@ struct ConvertCommand {
   }
 
   void run() const {
-    if (std::filesystem::exists(output) && !overwrites) throw Error("{} exists; pass --overwrite to replace it", output);
+    if (std::filesystem::exists(output) && !overwrites)
+      throw Error("{} exists; pass --overwrite to replace it", output);
     const Model model = load_model(options);
     write_gguf(model, load_tokenizer(options, &model.spec)->vocabulary(), options.weight_type, output);
     notice("Wrote {} ({})", output, format_bytes(std::filesystem::file_size(output)));

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/system/error.h"
 #include <memory>
+#include "common/system/error.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming): the library's name
 class App;
@@ -57,13 +57,13 @@ class Flags {
 
   template <class Number, class Target>
   Flag number(const std::string& name, const std::string& help, Target& target, Number least, Number most) {
-    return add(name, std::is_integral_v<Number> ? "N" : "X", help, [&target, least, most](const std::string& value) {
-      target = parse_number(value, least, most);
-});
+    return add(name, std::is_integral_v<Number> ? "N" : "X", help,
+               [&target, least, most](const std::string& value) { target = parse_number(value, least, most); });
   }
 
   /// `take` is given the index of the chosen name.
-  Flag choice(const std::string& name, const std::vector<std::string>& names, const std::string& help, const std::function<void(size_t)>& take);
+  Flag choice(const std::string& name, const std::vector<std::string>& names, const std::string& help,
+              const std::function<void(size_t)>& take);
   void on_off(const std::string& name, const std::string& help, bool& target);
 
   /// distributed-llama takes all its flags in every mode, and its command lines must run unchanged. Call it last.
