@@ -22,26 +22,32 @@ enum class CodeRange : uint8_t {
   Full,
 };
 
+/// Whether one instruction adds up four products of whole bytes, and how it then reads the weights.
+enum class ByteDot : uint8_t { None, Signed, Unsigned };
+
 /// All that the arithmetic needs to know of a type.
 struct Form {
   CodeRange range;
   int offset;
   size_t groups;
-  bool has_shift;
+  size_t shifts;
+  /// Whether the groups' dot products are joined by whole factors, and then share one scale.
+  bool folds = false;
 };
 
-constexpr Form form_of(Coding coding, bool unsigned_bytes) {
-  if (coding.half_range() == 0) return {CodeRange::Full, unsigned_bytes ? 128 : 0, 1, false};
-  if (coding.groups == 2 && coding.has_minimum)
-    return {CodeRange::Narrow, 0, 2, true};  // an offset would cost work in each group
-  return {coding.bits <= 4 ? CodeRange::Narrow : CodeRange::Positive, coding.half_range(), coding.groups,
-          coding.has_minimum};
+constexpr Form form_of_bytes(ByteDot dot, size_t shifts) {
+  return {CodeRange::Full, dot == ByteDot::Unsigned ? 128 : 0, 1, shifts};
 }
 
-struct Scales {
-  Floats scale;
-  Floats shift;
-};
+constexpr Form form_of(Coding coding, ByteDot dot) {
+  if (coding.half_range() == 0) return form_of_bytes(dot, 0);
+  const bool halves = coding.groups == 2;
+  return {.range = coding.bits <= 4 ? CodeRange::Narrow : CodeRange::Positive,
+          .offset = halves && coding.has_minimum ? 0 : coding.half_range(),  // an offset costs work in each group
+          .groups = coding.groups,
+          .shifts = coding.has_minimum ? coding.groups : 0U,
+          .folds = halves && coding.bits <= 3 && dot != ByteDot::None};
+}
 
 /// A place in a panel.
 struct BlockCursor {
@@ -51,31 +57,40 @@ struct BlockCursor {
   size_t index = 0;
 };
 
-template <WeightType Type, bool UnsignedBytes>
+template <WeightType Type, ByteDot Dot>
 struct Packed {
   static constexpr Coding kCoding = info(Type).coding;
   static constexpr PanelLayout kLayout{kCoding};
-  static constexpr Form kForm = form_of(kCoding, UnsignedBytes);
+  static constexpr Form kForm = form_of(kCoding, Dot);
   static constexpr size_t kBytes = kLayout.block_bytes;
+  /// Q3_K's factor times its level reaches 128. Folding negates the factor and the scale, so that it fits a byte.
+  static constexpr bool kNegates = kForm.folds && !kCoding.has_minimum;
+  static constexpr bool kSharesFactorByte = kCoding.has_minimum && kCoding.factor_bytes == 1;
 
   template <size_t Group>
-  DLLAMA_INLINE static Scales scales(const BlockCursor& at, size_t row) {
-    const std::byte* head =
-        kLayout.head_bytes > 0 ? at.heads + at.index / kBlocksInSuperblock * kLayout.head_bytes : at.block;
-    const Half* halves = reinterpret_cast<const Half*>(head) + row;
-    Floats scale = load(halves);
-    Floats minimum = kCoding.has_minimum ? load(halves + kPanelRows) : scale;
-    if constexpr (kCoding.factor_bytes > 0) {
-      const int8_t* factors = reinterpret_cast<const int8_t*>(at.block) + Group * kPanelRows + row;
-      const Ints first = load_widened(factors);
-      const bool shared = kCoding.has_minimum && kCoding.factor_bytes == 1;
-      scale *= to_floats(shared ? first & 15 : first);
-      if constexpr (kCoding.has_minimum) {
-        const Ints second = kCoding.groups == 2 && Group == 1 ? Ints{} : load_widened(factors + kPanelRows);
-        minimum *= to_floats(shared ? (first >> 4 & 15) - (second >> 4 & 15) : second);
-      }
+  DLLAMA_INLINE static Ints factor(const std::byte* block, size_t row) {
+    const Ints byte = factor_byte(block, Group, row);
+    if constexpr (kSharesFactorByte) return byte & 15;
+    return kNegates ? -byte : byte;
+  }
+
+  template <size_t Group>
+  DLLAMA_INLINE static Floats scale(const BlockCursor& at, size_t row) {
+    const Floats common = load(head(at) + row);
+    if constexpr (kCoding.factor_bytes > 0 && !kForm.folds) return common * to_floats(factor<Group>(at.block, row));
+    return kNegates ? -common : common;
+  }
+
+  template <size_t Index>
+  DLLAMA_INLINE static Floats shift(const BlockCursor& at, size_t row) {
+    Floats minimum = load(head(at) + kPanelRows + row);
+    if constexpr (kSharesFactorByte) {
+      const Ints second = factor_byte(at.block, 1, row) >> 4 & 15;
+      minimum *= to_floats(Index == 0 ? (factor_byte(at.block, 0, row) >> 4 & 15) - second : second);
+    } else if constexpr (kCoding.factor_bytes > 0) {
+      minimum *= to_floats(factor_byte(at.block, 1, row));
     }
-    return {scale, kForm.offset == 0 ? -minimum : multiply_add(scale, Floats(kForm.offset), -minimum)};
+    return kForm.offset == 0 ? -minimum : multiply_add(scale<0>(at, row), Floats(kForm.offset), -minimum);
   }
 
   template <size_t Quad>
@@ -89,6 +104,15 @@ struct Packed {
   }
 
  private:
+  DLLAMA_INLINE static const Half* head(const BlockCursor& at) {
+    return reinterpret_cast<const Half*>(
+        kLayout.head_bytes > 0 ? at.heads + at.index / kBlocksInSuperblock * kLayout.head_bytes : at.block);
+  }
+
+  DLLAMA_INLINE static Ints factor_byte(const std::byte* block, size_t field, size_t row) {
+    return load_widened(reinterpret_cast<const int8_t*>(block) + field * kPanelRows + row);
+  }
+
   /// A quad's bits of one plane, moved to bit `To` of each byte.
   template <unsigned Width, unsigned To, size_t Quad>
   DLLAMA_INLINE static Bytes field(const std::byte* plane, size_t row) {
@@ -106,19 +130,38 @@ struct Packed {
   }
 };
 
+/// A block whose levels are multiplied by their factors, which makes one group of its two.
+template <class Source, ByteDot Dot>
+struct Folded : Source {
+  static constexpr Form kForm = form_of_bytes(Dot, Source::kForm.shifts);
+
+  template <size_t Quad>
+  DLLAMA_INLINE static Bytes codes(const std::byte* block, size_t row) {
+    const auto factor = reinterpret_cast<Words>(Source::template factor<2 * Quad / kQuads>(block, row));
+    // With 128 added every product is an unsigned byte, so a lane's four can be worked out as one number.
+    const Words products = reinterpret_cast<Words>(Source::template codes<Quad>(block, row)) * factor +
+                           (128 - Source::kForm.offset * factor) * 0x01010101U;
+    return reinterpret_cast<Bytes>(products) ^ static_cast<uint8_t>(128 - kForm.offset);
+  }
+};
+
 /// A block with a byte for each code and a float for each scale and shift. A batch unpacks a panel into this once, in
 /// the cache, rather than once for every tile.
 template <Form Of>
 struct Unpacked {
   static constexpr Form kForm = Of;
-  static constexpr size_t kWordsInGroup = Of.has_shift ? 2 : 1;
-  static constexpr size_t kWords = kQuads + Of.groups * kWordsInGroup;
+  static constexpr size_t kShiftsAt = kQuads + Of.groups;
+  static constexpr size_t kWords = kShiftsAt + Of.shifts;
   static constexpr size_t kBytes = kWords * kWordBytes;
 
   template <size_t Group>
-  DLLAMA_INLINE static Scales scales(const BlockCursor& at, size_t row) {
-    const auto* first = reinterpret_cast<const float*>(at.block + (kQuads + Group * kWordsInGroup) * kWordBytes) + row;
-    return {load(first), load(first + (kWordsInGroup - 1) * kPanelRows)};
+  DLLAMA_INLINE static Floats scale(const BlockCursor& at, size_t row) {
+    return load(reinterpret_cast<const float*>(at.block + (kQuads + Group) * kWordBytes) + row);
+  }
+
+  template <size_t Index>
+  DLLAMA_INLINE static Floats shift(const BlockCursor& at, size_t row) {
+    return load(reinterpret_cast<const float*>(at.block + (kShiftsAt + Index) * kWordBytes) + row);
   }
 
   template <size_t Quad>
@@ -134,9 +177,10 @@ struct Unpacked {
   template <class Source>
   DLLAMA_INLINE static void unpack_scales(const BlockCursor& source, size_t row, std::byte* __restrict block) {
     unroll<Of.groups>([&](auto group) DLLAMA_INLINE {
-      const Scales scales = Source::template scales<group>(source, row);
-      write_word(raw(scales.scale), block, kQuads + group * kWordsInGroup, row);
-      if constexpr (Of.has_shift) write_word(raw(scales.shift), block, kQuads + group * kWordsInGroup + 1, row);
+      write_word(raw(Source::template scale<group>(source, row)), block, kQuads + group, row);
+    });
+    unroll<Of.shifts>([&](auto index) DLLAMA_INLINE {
+      write_word(raw(Source::template shift<index>(source, row)), block, kShiftsAt + index, row);
     });
   }
 

@@ -1,6 +1,6 @@
 // Quantised weights times Q80 activations, written once for every instruction set and block format.
 //
-// An instruction set supplies its tile shapes and a `Dot<CodeRange>` with:
+// An instruction set supplies its tile shapes, its ByteDot and a `Dot<CodeRange>` with:
 //   Sum                                        the running sums of kLanes weight rows
 //   start(bias), finish(sum, bias)             between them add `bias` once; finish gives 32-bit lanes
 //   add<Quad, First>(sum, codes, activations)  adds each lane's four codes times that quad of the activations
@@ -86,22 +86,56 @@ DLLAMA_INLINE inline Floats scaled_dots(Ints dots, const ActivationBlock& block)
 #endif
 }
 
-template <class Isa, class Format, size_t Group, size_t Vectors, size_t Rows>
-DLLAMA_INLINE inline void add_group(const TileBlock& at, Floats (&sums)[Rows][Vectors]) {
-  constexpr Form kForm = Format::kForm;
-  Ints dots[Rows][Vectors];
-  Isa::template dot_group<typename Isa::template Dot<kForm.range>, Format, Group>(at, dots);
-  Scales scales[Vectors];
-  unroll<Vectors>([&](auto v)
-                      DLLAMA_INLINE { scales[v] = Format::template scales<Group>(at.weights, at.row + v * kLanes); });
+/// sums[r][v] += of_activations(row r's block, r, v) * of_weights(the block, vector v's first row)
+template <size_t Vectors, size_t Rows>
+DLLAMA_INLINE inline void add_products(const TileBlock& at, Floats (&sums)[Rows][Vectors], auto of_activations,
+                                       auto of_weights) {
+  Floats weights[Vectors];
+  unroll<Vectors>([&](auto v) DLLAMA_INLINE { weights[v] = of_weights(at.weights, at.row + v * kLanes); });
   unroll<Rows>([&](auto r) DLLAMA_INLINE {
-    const ActivationBlock& block = at.activations[r * at.stride];
-    const Floats total(kForm.groups == 2 && Group == 0 ? block.scaled_first_half_sum : block.scaled_sum);
     unroll<Vectors>([&](auto v) DLLAMA_INLINE {
-      const Floats scaled = kForm.groups == 2 ? to_floats(dots[r][v]) * block.scale : scaled_dots(dots[r][v], block);
-      if constexpr (kForm.has_shift) sums[r][v] = multiply_add(total, scales[v].shift, sums[r][v]);
-      sums[r][v] = multiply_add(scaled, scales[v].scale, sums[r][v]);
+      sums[r][v] = multiply_add(of_activations(at.activations[r * at.stride], r, v), weights[v], sums[r][v]);
     });
+  });
+}
+
+/// The very numbers that a Folded block's dot products would be, from the block as it is packed.
+template <class Isa, class Format, size_t Vectors, size_t Rows>
+DLLAMA_INLINE inline void dot_folded(const TileBlock& at, Ints (&dots)[Rows][Vectors]) {
+  unroll<2>([&](auto group) DLLAMA_INLINE {
+    Ints parts[Rows][Vectors];
+    Isa::template dot_group<typename Isa::template Dot<Format::kForm.range>, Format, group>(at, parts);
+    unroll<Rows>([&](auto r) DLLAMA_INLINE {
+      const Ints start = broadcast(bias_of<form_of_bytes(ByteDot::Signed, 0), 0>(at.activations[r * at.stride]));
+      unroll<Vectors>([&](auto v) DLLAMA_INLINE {
+        const Ints factor = Format::template factor<group>(at.weights.block, at.row + v * kLanes);
+        dots[r][v] = (group == 0 ? start : dots[r][v]) + parts[r][v] * factor;
+      });
+    });
+  });
+}
+
+template <class Isa, class Format, size_t Vectors, size_t Rows>
+DLLAMA_INLINE inline void add_block(const TileBlock& at, Floats (&sums)[Rows][Vectors]) {
+  constexpr Form kForm = Format::kForm;
+  constexpr size_t kScales = kForm.folds ? 1 : kForm.groups;
+  unroll<kForm.shifts>([&](auto index) DLLAMA_INLINE {
+    const auto total = [&](const ActivationBlock& block, size_t, size_t) DLLAMA_INLINE {
+      return Floats(index + 1 < kForm.shifts ? block.scaled_first_half_sum : block.scaled_sum);
+    };
+    add_products(at, sums, total, Format::template shift<index>);
+  });
+  unroll<kScales>([&](auto group) DLLAMA_INLINE {
+    Ints dots[Rows][Vectors];
+    if constexpr (kForm.folds) {
+      dot_folded<Isa, Format>(at, dots);
+    } else {
+      Isa::template dot_group<typename Isa::template Dot<kForm.range>, Format, group>(at, dots);
+    }
+    const auto scaled = [&](const ActivationBlock& block, size_t r, size_t v) DLLAMA_INLINE {
+      return kScales == 2 ? to_floats(dots[r][v]) * block.scale : scaled_dots(dots[r][v], block);
+    };
+    add_products(at, sums, scaled, Format::template scale<group>);
   });
 }
 
@@ -124,7 +158,7 @@ DLLAMA_INLINE inline void integer_tile(TileBlock at, size_t blocks, Lookahead ah
 
     // Hiding these from the optimiser keeps it from giving each of the block's words a spilled offset of its own.
     asm("" : "+r"(at.weights.block), "+r"(at.row));
-    unroll<Format::kForm.groups>([&](auto group) DLLAMA_INLINE { add_group<Isa, Format, group>(at, sums); });
+    add_block<Isa, Format>(at, sums);
     at.weights.block += Format::kBytes;
     ++at.weights.index;
   }
@@ -181,7 +215,7 @@ constexpr size_t most_rows_unstaged(Coding coding) {
 
 template <class Isa, WeightType Type>
 void multiply_integers(const Product& product) {
-  using Format = Packed<Type, Isa::kUnsignedBytes>;
+  using Format = Packed<Type, Isa::kByteDot>;
   constexpr size_t kStreamLookahead = 4096;
   constexpr size_t kMostRows = most_rows_unstaged(Format::kCoding);
   const size_t bytes = panel_bytes(Type, product.columns);
@@ -196,7 +230,8 @@ void multiply_integers(const Product& product) {
           {at, 0, product.blocks, product.input_stride / kBlock}, product.columns.size() / kBlock, product.rows,
           one_pass ? at.block + kStreamLookahead : panel + bytes, bytes, output);
     } else if constexpr (kMostRows != SIZE_MAX) {
-      multiply_unpacked_panel<Isa, Format>(product, at, output);
+      using Source = std::conditional_t<Format::kForm.folds, Folded<Format, Isa::kByteDot>, Format>;
+      multiply_unpacked_panel<Isa, Source>(product, at, output);
     }
   }
 }

@@ -6,7 +6,7 @@ namespace {
 
 struct Avx2 : IsaDefaults {
   static constexpr size_t kTileRows = 4;
-  static constexpr bool kUnsignedBytes = false;
+  static constexpr ByteDot kByteDot = ByteDot::None;
 
   template <CodeRange Codes>
   using Dot = PairedDot<Avx2, Codes>;

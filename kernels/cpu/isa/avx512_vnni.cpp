@@ -6,7 +6,7 @@ namespace {
 
 struct Avx512Vnni : IsaDefaults {
   static constexpr size_t kTileRows = 6;
-  static constexpr bool kUnsignedBytes = true;
+  static constexpr ByteDot kByteDot = ByteDot::Unsigned;
 
   template <CodeRange Codes>
   using Dot = VnniDot;

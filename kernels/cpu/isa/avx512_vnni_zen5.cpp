@@ -39,7 +39,7 @@ struct WinogradFormat : Unpacked<Of> {
 
 struct Avx512VnniZen5 : IsaDefaults {
   static constexpr size_t kTileRows = 6;
-  static constexpr bool kUnsignedBytes = true;
+  static constexpr ByteDot kByteDot = ByteDot::Unsigned;
   /// Leaves room in a byte for a weight to be added.
   static constexpr float kLargestActivation = 120;
   /// Weights that are marked as used only once are not written on to the third-level cache, which reads 5% faster.

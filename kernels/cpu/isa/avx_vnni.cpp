@@ -6,7 +6,7 @@ namespace {
 
 struct AvxVnni : IsaDefaults {
   static constexpr size_t kTileRows = 5;
-  static constexpr bool kUnsignedBytes = true;
+  static constexpr ByteDot kByteDot = ByteDot::Unsigned;
 
   template <CodeRange Codes>
   using Dot = VnniDot;

@@ -45,7 +45,7 @@ struct WideDot {
 
 struct Neon : IsaDefaults {
   static constexpr size_t kTileRows = 4;
-  static constexpr bool kUnsignedBytes = false;
+  static constexpr ByteDot kByteDot = ByteDot::None;
 
   template <CodeRange Codes>
   using Dot = std::conditional_t<Codes == CodeRange::Narrow, NarrowDot, WideDot>;

@@ -6,7 +6,7 @@ namespace {
 
 struct NeonDotprod : IsaDefaults {
   static constexpr size_t kTileRows = 4;
-  static constexpr bool kUnsignedBytes = false;
+  static constexpr ByteDot kByteDot = ByteDot::Signed;
 
   template <CodeRange Codes>
   using Dot = SignedDot;

@@ -15,7 +15,7 @@ Vector zip_halves(Vector first, Vector second) {
 
 struct NeonI8mm : IsaDefaults {
   static constexpr size_t kTileRows = 4;
-  static constexpr bool kUnsignedBytes = false;
+  static constexpr ByteDot kByteDot = ByteDot::Signed;
 
   template <CodeRange Codes>
   using Dot = SignedDot;

@@ -7,7 +7,7 @@ namespace {
 
 struct Portable : IsaDefaults {
   static constexpr size_t kTileRows = 3;
-  static constexpr bool kUnsignedBytes = false;
+  static constexpr ByteDot kByteDot = ByteDot::None;
 
   template <CodeRange Codes>
   using Dot = PairedDot<Portable, Codes>;
