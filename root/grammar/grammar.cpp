@@ -37,6 +37,25 @@ Id Grammar::text(std::string_view bytes, Id next) {
   return next;
 }
 
+Id Grammar::one_text_of(const std::set<std::string>& texts, Id next) {
+  // The ways on from each prefix of the latest text, by its size.
+  std::vector<Id> ways{kDead};
+  std::string_view latest;
+  const auto climb_to = [&](size_t size) {
+    for (size_t at = latest.size(); at-- > size; ways.pop_back()) {
+      ways[at] = either(ways[at], one_of(latest.substr(at, 1), ways.back()));
+    }
+  };
+  for (const std::string& bytes : texts) {
+    climb_to(std::ranges::mismatch(latest, bytes).in1 - latest.begin());
+    latest = bytes;
+    ways.resize(bytes.size() + 1, kDead);
+    ways.back() = next;
+  }
+  climb_to(0);
+  return ways[0];
+}
+
 Id Grammar::either(Id first, Id second) {
   if (first == kDead || second == kDead) return std::max(first, second);
   return add({.kind = Kind::Either, .next = first, .other = second});

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -36,6 +38,8 @@ class Grammar {
   Id range(Symbol low, Symbol high, Id next);
   Id one_of(std::string_view bytes, Id next);
   Id text(std::string_view bytes, Id next);
+  /// Any of the texts. Those that start alike share nodes, so a long list costs no more to follow than a short one.
+  Id one_text_of(const std::set<std::string>& texts, Id next);
   Id either(Id first, Id second);
   Id either(std::initializer_list<Id> ways);
   Id call(Id rule, Id next);

@@ -225,19 +225,20 @@ class Compiler {
   }
 
   Id literals(const Schema& schema, Types types) {
-    const auto literal = [&](const Schema& value) {
+    std::set<std::string> texts;
+    const auto add = [&](const Schema& value) {
       grammar_.spend(1);
-      return (type_of(value) & types) == 0 ? Grammar::kDead : grammar_.text(value.dump(), Grammar::kReturn);
+      if ((type_of(value) & types) != 0) texts.insert(value.dump());
     };
     const Schema* listed = get(schema, "enum", kArray);
     if (const Schema* only = find(schema, "const")) {
-      const bool is_listed = listed == nullptr || std::find(listed->begin(), listed->end(), *only) != listed->end();
-      return is_listed ? literal(*only) : Grammar::kDead;
+      if (listed == nullptr || std::find(listed->begin(), listed->end(), *only) != listed->end()) add(*only);
+    } else if (listed != nullptr) {
+      for (const Schema& value : *listed) add(value);
+    } else {
+      return values(anything_, types);
     }
-    if (listed == nullptr) return values(anything_, types);
-    Id ways = Grammar::kDead;
-    for (const Schema& value : *listed) ways = grammar_.either(ways, literal(value));
-    return ways;
+    return grammar_.one_text_of(texts, Grammar::kReturn);
   }
 
   Id values(const Schema& schema, Types types) {

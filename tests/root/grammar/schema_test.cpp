@@ -233,6 +233,19 @@ TEST(Schema, FollowsLongAndForkingChainsOfReferences) {
   expect_verdicts({R"({"$ref": "#/$defs/0", "$defs": [)" + links + R"(, {"type": "null"}]})", {"null"}, {"1"}});
 }
 
+TEST(Schema, FollowsALongListFromALargeEnum) {
+  const std::string names = repeated(5000, [](size_t index) { return fmt::format(R"("city {}")", index); });
+  const auto constraint = make_constraint({.schema = R"({"items": {"enum": [1, 12, )" + names + "]}}"}, toy_trie());
+  EXPECT_TRUE(accepts(*constraint, R"([1, 12, "city 4", "city 49", "city 4999"])"));
+  for (const char* text : {"[2]", "[121]", R"(["city "])", R"(["city 5000"])"})
+    EXPECT_FALSE(accepts(*constraint, text));
+
+  const auto counted =
+      make_constraint({.schema = R"({"maxItems": 600, "items": {"enum": [)" + names + "]}}"}, toy_trie());
+  const std::string answer = "[" + repeated(600, [](size_t) { return R"("city 7")"; }) + "]";
+  EXPECT_TRUE(accepts(*counted, std::vector<Token>(answer.begin(), answer.end())));
+}
+
 TEST(Schema, SharesStacksInAmbiguousRecursion) {
   const std::string open(200, '[');
   const std::string close(200, ']');
