@@ -8,6 +8,9 @@
 namespace dllama {
 namespace {
 
+/// In bytes. A longer word is merged a window at a time, which keeps the heap within the processor's cache.
+constexpr size_t kWindow = 1024;
+
 uint64_t pair_key(Token left, Token right) { return uint64_t{left} << 32U | right; }
 
 struct PendingMerge {
@@ -83,10 +86,7 @@ void BytePairEncoder::cut_symbols(std::string_view word, std::vector<Symbol>& sy
   }
 }
 
-void BytePairEncoder::encode(std::string_view word, std::vector<Token>& tokens) const {
-  if (const Token token = vocabulary_.takes_whole_words ? find(word) : kNoToken; token != kNoToken) {
-    return tokens.push_back(token);
-  }
+std::span<const BytePairEncoder::Symbol> BytePairEncoder::merged(std::string_view word) const {
   thread_local std::vector<Symbol> symbols;
   thread_local std::vector<PendingMerge> heap;
   cut_symbols(word, symbols);
@@ -114,9 +114,42 @@ void BytePairEncoder::encode(std::string_view word, std::vector<Token>& tokens) 
     queue_pair(left.previous);
     queue_pair(merge.left);
   }
-  for (const Symbol& symbol : symbols) {
-    if (symbol.size > 0) tokens.push_back(symbol.token);
+  std::erase_if(symbols, [](const Symbol& symbol) { return symbol.size == 0; });
+  return symbols;
+}
+
+// Tokens are a text's encoding exactly if each two neighbours are the encoding of their own text. So a window starts a
+// few tokens back, and if its first token comes out as before, all that precedes it stands. If not, windows double.
+void BytePairEncoder::encode_in_windows(std::string_view word, std::vector<Token>& tokens) const {
+  const size_t earlier = tokens.size();
+  std::vector<uint32_t> offsets;
+  for (size_t done = 0, window = kWindow; done < word.size();) {
+    size_t kept = offsets.size();
+    while (kept > 0 && offsets[--kept] + window / 16 > done) continue;
+    const size_t begin = kept == 0 ? 0 : offsets[kept];
+    size_t end = std::min(done + std::max(window, done - begin), word.size());
+    while (end < word.size() && is_continuation(word[end])) ++end;
+    const std::span<const Symbol> symbols = merged(word.substr(begin, end - begin));
+    if (kept > 0 && (symbols.empty() || symbols[0].token != tokens[earlier + kept])) {
+      window *= 2;
+      continue;
+    }
+    tokens.resize(earlier + kept);
+    offsets.resize(kept);
+    for (const Symbol& symbol : symbols) {
+      tokens.push_back(symbol.token);
+      offsets.push_back(begin + symbol.offset);
+    }
+    done = end;
   }
+}
+
+void BytePairEncoder::encode(std::string_view word, std::vector<Token>& tokens) const {
+  if (const Token token = vocabulary_.takes_whole_words ? find(word) : kNoToken; token != kNoToken) {
+    return tokens.push_back(token);
+  }
+  if (word.size() > kWindow) return encode_in_windows(word, tokens);
+  for (const Symbol& symbol : merged(word)) tokens.push_back(symbol.token);
 }
 
 }  // namespace dllama

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -10,7 +11,7 @@
 
 namespace dllama {
 
-/// Byte-pair encoding of one word, in n log n time. The vocabulary must outlive it.
+/// Byte-pair encoding of one word, in time that grows with its size. The vocabulary must outlive it.
 class BytePairEncoder {
  public:
   explicit BytePairEncoder(const Vocabulary& vocabulary);
@@ -38,6 +39,9 @@ class BytePairEncoder {
   [[nodiscard]] Token find(std::string_view text) const;
   [[nodiscard]] std::optional<Merge> find_merge(std::string_view word, const Symbol& left, const Symbol& right) const;
   void cut_symbols(std::string_view word, std::vector<Symbol>& symbols) const;
+  /// What the word merges into. Valid until this thread's next call.
+  [[nodiscard]] std::span<const Symbol> merged(std::string_view word) const;
+  void encode_in_windows(std::string_view word, std::vector<Token>& tokens) const;
 
   const Vocabulary& vocabulary_;
   std::unordered_map<std::string_view, Token> tokens_by_text_;

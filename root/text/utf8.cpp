@@ -25,6 +25,20 @@ bool is_space(std::string_view text) {
          category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
 }
 
+bool is_mark(Character character) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(character.code.value_or(0)));
+  return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_MC;
+}
+
+void append_nfc(std::string& normal, std::string_view text) {
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t size = utf8proc_map(bytes_of(text), static_cast<utf8proc_ssize_t>(text.size()), &result,
+                                             static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
+  if (size < 0) throw Error("cannot normalise the text: {}", utf8proc_errmsg(size));
+  normal.append(reinterpret_cast<const char*>(result), static_cast<size_t>(size));
+}
+
 /// Whether more bytes could make these a character. Between them the two fillers suit every lead byte.
 bool could_continue(std::string_view start) {
   const auto completes = [&](const char* filler) {
@@ -56,12 +70,22 @@ std::optional<size_t> find_invalid_utf8(std::string_view text) {
 }
 
 std::string to_nfc(std::string_view text) {
-  utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t size = utf8proc_map(bytes_of(text), static_cast<utf8proc_ssize_t>(text.size()), &result,
-                                             static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
-  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
-  if (size < 0) throw Error("cannot normalise the text: {}", utf8proc_errmsg(size));
-  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
+  // The library sorts a run of marks in quadratic time.
+  constexpr size_t kLongestRun = 256;
+  std::string normal;
+  size_t start = 0;
+  for (size_t at = 0, run = 0; at < text.size();) {
+    const Character character = first_character(text.substr(at));
+    run = is_mark(character) ? run + 1 : 0;
+    if (run > kLongestRun) {
+      append_nfc(normal, text.substr(start, at - start));
+      start = at;
+      run = 1;
+    }
+    at += character.size;
+  }
+  append_nfc(normal, text.substr(start));
+  return normal;
 }
 
 std::string_view without_leading_space(std::string_view text) {

@@ -13,6 +13,9 @@ struct Character {
   size_t size;
 };
 
+/// Whether the byte is a later one of a character.
+constexpr bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
+
 /// `text` must not be empty.
 Character first_character(std::string_view text);
 
@@ -22,7 +25,7 @@ std::string to_utf8(char32_t code);
 /// The offset of the first byte that is not valid UTF-8.
 std::optional<size_t> find_invalid_utf8(std::string_view text);
 
-/// These three need valid text.
+/// These three need valid text. Over 256 combining marks in a row are normalised 256 at a time.
 std::string to_nfc(std::string_view text);
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);

@@ -37,7 +37,7 @@ template <class Test>
 std::string_view without_trailing(std::string_view text, const Test& test) {
   while (!text.empty()) {
     size_t start = text.size() - 1;
-    while (start > 0 && (static_cast<uint8_t>(text[start]) & 0xC0U) == 0x80) --start;
+    while (start > 0 && is_continuation(text[start])) --start;
     if (!test(text.substr(start))) break;
     text = text.substr(0, start);
   }
