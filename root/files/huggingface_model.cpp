@@ -15,7 +15,12 @@ std::vector<Path> find_weight_files(const FileFinder& find) {
   if (!index) throw Error("it has no model.safetensors; PyTorch .bin weights are not supported");
   const Json listing = read_json_object(*index);
   std::set<std::string> names;
-  for (const Json& name : member(listing, "weight_map")) names.insert(name.get<std::string>());
+  for (const Json& name : member(listing, "weight_map")) {
+    if (!name.is_string())
+      throw Error("the weight_map of {} holds {:.40}, which is no file name", index->filename().string(), name.dump());
+    names.insert(name.get<std::string>());
+  }
+  if (names.empty()) throw Error("{} has no weight_map", index->filename().string());
   std::vector<Path> paths;
   for (const std::string& name : names) {
     const std::optional<Path> path = Path(name).has_parent_path() ? std::nullopt : find(name);
@@ -68,8 +73,9 @@ NamedTensors read_huggingface_tensors(const FileFinder& find) {
 
 Model read_huggingface_model(const FileFinder& find) {
   const std::optional<Path> config_path = find("config.json");
-  if (!config_path) throw Error("it has no config.json");
-  HuggingFaceConfig config = read_huggingface_config(*config_path);
+  if (!config_path) throw Error("it has no config.json; give the folder that holds one, or a GGUF file itself");
+  HuggingFaceConfig config{};
+  blame_on("config.json", [&] { config = read_huggingface_config(*config_path); });
   Model& model = config.model;
   const auto tensor_name = [&](TensorId id) {
     return huggingface_tensor_name(model.spec, id, config.type == "mixtral");

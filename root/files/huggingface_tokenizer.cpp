@@ -2,7 +2,8 @@
 
 #include "root/files/huggingface.h"
 #include "root/files/json_file.h"
-#include "root/files/text_file.h"
+#include "root/files/open.h"
+#include "root/files/template_source.h"
 #include "root/text/families.h"
 
 namespace dllama {
@@ -91,6 +92,7 @@ void read_tokens(const Json& tokenizer, Vocabulary& vocabulary) {
   vocabulary.takes_whole_words = setting<bool>(model, "ignore_merges", false);
   const bool sentence_piece = vocabulary.sentence_piece;
   for (const auto& [text, id] : model.at("vocab").items()) {
+    if (!id.is_number_unsigned()) throw Error("the id of the token {:.40} cannot be {:.40}", text, id.dump());
     entry_at(vocabulary, id.get<size_t>()) = read_merged_token(text, sentence_piece);
   }
   auto& merges = vocabulary.merges.emplace();
@@ -102,9 +104,12 @@ void read_tokens(const Json& tokenizer, Vocabulary& vocabulary) {
   for (const Json& token : member(tokenizer, "added_tokens")) {
     const auto text = setting<std::string>(token, "content");
     if (setting<bool>(token, "single_word", false)) throw Error("the single-word token {} is not supported", text);
-    entry_at(vocabulary, setting<size_t>(token, "id")) = {
-        text, setting<bool>(token, "special", false) ? TokenKind::Control : TokenKind::Added, 0,
-        setting<bool>(token, "lstrip", false), setting<bool>(token, "rstrip", false)};
+    const bool is_special = setting<bool>(token, "special", false);
+    TokenEntry& entry = entry_at(vocabulary, setting<size_t>(token, "id"));
+    // Gemma lists its runs of spaces here too, spelled "▁▁". Real spaces reach them only by merging.
+    if (sentence_piece && !is_special && entry.text != text && entry.text == unescape_token(text, true)) continue;
+    entry = {text, is_special ? TokenKind::Control : TokenKind::Added, 0, setting<bool>(token, "lstrip", false),
+             setting<bool>(token, "rstrip", false)};
   }
 }
 
@@ -122,25 +127,17 @@ Json optional_json(const FileFinder& find, const char* name) {
   return path ? read_json_object(*path) : Json();
 }
 
-std::string read_chat_template(const FileFinder& find) {
-  if (const std::optional<Path> path = find("chat_template.jinja")) return read_text_file(*path, size_t{16} << 20U);
-  for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
-    const Json settings = optional_json(find, name);
-    const Json& given = member(settings, "chat_template");
-    if (given.is_string()) return given;
-    for (const Json& named : given) {
-      if (member(named, "name") == "default") return setting<std::string>(named, "template");
-    }
-  }
-  return "";
+std::string read_chat_template(const Json& settings, const FileFinder& find) {
+  if (const std::optional<Path> path = find("chat_template.jinja")) return read_template_file(*path);
+  const std::string source = chat_template_in(settings);
+  return source.empty() ? chat_template_in(optional_json(find, "chat_template.json")) : source;
 }
 
-void read_begin_and_ends(const Json& tokenizer, const FileFinder& find, Vocabulary& vocabulary) {
+void read_begin_and_ends(const Json& tokenizer, const Json& settings, const FileFinder& find, Vocabulary& vocabulary) {
   for (const Json* step : steps_of(member(tokenizer, "post_processor"), "processors")) {
     if (member(*step, "type") != "TemplateProcessing") continue;
     vocabulary.begin_token = find_token(vocabulary, member(member(step->at("single").at(0), "SpecialToken"), "id"));
   }
-  const Json settings = optional_json(find, "tokenizer_config.json");
   vocabulary.adds_begin_token = vocabulary.begin_token || setting<bool>(settings, "add_bos_token", false);
   if (!vocabulary.begin_token) vocabulary.begin_token = find_token(vocabulary, member(settings, "bos_token"));
 
@@ -148,7 +145,10 @@ void read_begin_and_ends(const Json& tokenizer, const FileFinder& find, Vocabula
   for (const char* name : {"config.json", "generation_config.json"}) {
     const Json config = optional_json(find, name);
     // A single number is iterated as a list of one.
-    for (const Json& end : member(config, "eos_token_id")) vocabulary.end_tokens.push_back(end.get<Token>());
+    for (const Json& end : member(config, "eos_token_id")) {
+      if (!end.is_number_integer()) throw Error("eos_token_id in {} cannot be {:.40}", name, end.dump());
+      vocabulary.end_tokens.push_back(end.get<Token>());
+    }
   }
 }
 
@@ -161,11 +161,17 @@ Vocabulary read_huggingface_tokenizer(const FileFinder& find) {
   if (const auto type = setting<std::string>(member(tokenizer, "model"), "type", "BPE"); type != "BPE") {
     throw Error("the tokenizer '{}' is not supported", type);
   }
+  if (!member(tokenizer, "model").contains("vocab") || !member(tokenizer, "model").contains("merges")) {
+    throw Error("{} lists no tokens and merges, as a tokenizer.json does", path->filename().string());
+  }
   Vocabulary vocabulary;
-  read_splitting(tokenizer, vocabulary);
-  read_tokens(tokenizer, vocabulary);
-  read_begin_and_ends(tokenizer, find, vocabulary);
-  vocabulary.chat_template = read_chat_template(find);
+  blame_on(path->filename(), [&] {
+    read_splitting(tokenizer, vocabulary);
+    read_tokens(tokenizer, vocabulary);
+  });
+  const Json settings = optional_json(find, "tokenizer_config.json");
+  read_begin_and_ends(tokenizer, settings, find, vocabulary);
+  vocabulary.chat_template = read_chat_template(settings, find);
   return vocabulary;
 }
 

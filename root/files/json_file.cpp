@@ -1,6 +1,8 @@
 #include "root/files/json_file.h"
 
 #include "root/files/open.h"
+#include "root/files/text_file.h"
+#include "root/text/json_scanner.h"
 
 namespace dllama {
 namespace {
@@ -8,14 +10,10 @@ namespace {
 /// The library copies and compares values by recursion, so their depth must be known first.
 size_t depth_of(std::string_view text) {
   size_t deepest = 0;
-  size_t depth = 0;
-  bool quoted = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '\\') ++at;
-    if (letter == '"') quoted = !quoted;
-    if (!quoted && (letter == '[' || letter == '{')) deepest = std::max(deepest, ++depth);
-    if (!quoted && (letter == ']' || letter == '}') && depth > 0) --depth;
+  JsonScanner scanner;
+  for (const char byte : text) {
+    scanner.push(byte);
+    deepest = std::max(deepest, scanner.depth());
   }
   return deepest;
 }
@@ -32,6 +30,7 @@ Json parse_json_object(std::string_view text, std::string_view name) {
     if (!value.is_object()) throw Error("{} does not hold a JSON object", name);
     return value;
   } catch (const Json::exception& failure) {
+    check_text(text, name);
     const std::string_view cause = failure.what();
     throw Error("{} is not valid JSON:{:.200}", name, cause.substr(cause.find(']') + 1));
   }

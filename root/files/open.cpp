@@ -45,7 +45,7 @@ Vocabulary read_vocabulary(const std::string& source) {
   if (format == Format::Gguf) return read_gguf_vocabulary(first_part(Gguf(file)));
   if (format == Format::DllamaTokenizer) return read_dllama_tokenizer(file);
   if (format == Format::DllamaModel) throw Error("this model holds no tokenizer; give its .t file with --tokenizer");
-  if (format != Format::Json) throw Error("this is not a GGUF, .t or tokenizer.json file");
+  if (format != Format::Json) throw Error("this is not a GGUF, a .t file or a tokenizer.json in UTF-8");
   const FileFinder beside = folder_finder(file.path().parent_path());
   return read_huggingface_tokenizer(
       [&](const std::string& name) { return name == "tokenizer.json" ? file.path() : beside(name); });
@@ -66,6 +66,9 @@ Vocabulary open_vocabulary(const std::string& source) {
 }
 
 MappedFile map_model_file(const Path& path) {
+  if (std::filesystem::is_symlink(path) && !std::filesystem::exists(path)) {
+    throw Error("{} is a link to {}, which is missing", path.string(), std::filesystem::read_symlink(path).string());
+  }
   MappedFile file(path);
   if (file.text().empty()) throw Error("{} is empty", path.string());
   if (file.text().starts_with("version https://git-lfs")) {
@@ -79,7 +82,8 @@ void blame_on(const std::string& name, FunctionRef<void()> action) {
     action();
   } catch (const std::exception& failure) {
     const std::string_view message = failure.what();
-    const bool names_it = message.starts_with(name) || message.find(" " + name) != std::string_view::npos;
+    const bool names_it = message.starts_with(name) || message.find(" " + name) != std::string_view::npos ||
+                          message.find("/" + name + " ") != std::string_view::npos;
     throw names_it ? Error("{}", message) : Error("{}: {}", name, message);
   }
 }

@@ -22,7 +22,7 @@ struct HubName {
 
 /// A path that exists comes first, and a mistyped one is not looked for on the hub.
 std::optional<HubName> hub_name_of(std::string source) {
-  if (fs::exists(source)) return std::nullopt;
+  if (fs::exists(fs::symlink_status(source))) return std::nullopt;
   for (const ShortName& entry : kShortNames) {
     if (entry.name == lower_case(source)) source = entry.source;
   }
@@ -95,7 +95,8 @@ Path file_for(const std::string& source) {
 
 FileFinder folder_finder(const Path& folder) {
   return [folder](const std::string& name) {
-    return fs::exists(folder / name) ? std::optional(folder / name) : std::nullopt;
+    // A broken link counts, so that reading it fails instead of its settings being passed over.
+    return fs::exists(fs::symlink_status(folder / name)) ? std::optional(folder / name) : std::nullopt;
   };
 }
 

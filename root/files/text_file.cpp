@@ -1,5 +1,6 @@
 #include "root/files/text_file.h"
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 
@@ -8,6 +9,12 @@
 #include "root/text/utf8.h"
 
 namespace dllama {
+
+void check_text(std::string_view text, std::string_view name) {
+  // English in UTF-16 without a byte-order mark is valid UTF-8, with a zero after each letter.
+  const size_t offset = std::min(text.find('\0'), find_invalid_utf8(text).value_or(std::string_view::npos));
+  if (offset < text.size()) throw Error("{} is not UTF-8 at byte {}; save it as UTF-8", name, offset);
+}
 
 std::string read_text_file(const Path& path, size_t most_bytes) {
   std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
@@ -18,8 +25,7 @@ std::string read_text_file(const Path& path, size_t most_bytes) {
   }
   if (text.size() > most_bytes) throw Error("{} is larger than {}", path.string(), format_bytes(most_bytes));
   if (!file.eof()) throw Error("cannot read {}: {}", path.string(), last_system_error());
-  if (const auto offset = find_invalid_utf8(text))
-    throw Error("{} is not UTF-8 at byte {}; save it as UTF-8", path.string(), *offset);
+  check_text(text, path.string());
   constexpr std::string_view kByteOrderMark = "\uFEFF";
   return replace_all(std::string_view(text).substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0),
                      "\r\n", "\n");

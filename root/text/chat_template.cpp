@@ -4,24 +4,22 @@
 #include "root/text/jinja/from_json.h"
 #include "root/text/jinja/template.h"
 #include "root/text/jinja/text.h"
+#include "root/text/markers.h"
 #include "root/text/template_probes.h"
 
 namespace dllama {
 namespace {
 
-constexpr std::string_view kThinkStart = "<think>";
-constexpr std::string_view kThinkEnd = "</think>";
-
 bool ends_in_reasoning(const MarkedText& text) {
   const size_t end = jinja::right_stripped(text.text()).size();
-  return end >= kThinkStart.size() && text.has_marked_at(end - kThinkStart.size(), kThinkStart);
+  return end >= kThinkOpen.size() && text.has_marked_at(end - kThinkOpen.size(), kThinkOpen);
 }
 
 }  // namespace
 
 struct ChatTemplate::State {
   State(const std::string& source, const Tokenizer& model_tokenizer)
-      : tokenizer(model_tokenizer), program(source), reasons(source.find(kThinkEnd) != std::string::npos) {
+      : tokenizer(model_tokenizer), program(source), reasons(source.find(kThinkClose) != std::string::npos) {
     const Vocabulary& vocabulary = tokenizer.vocabulary();
     if (vocabulary.begin_token) bos_token = vocabulary.tokens[*vocabulary.begin_token].text;
     if (!vocabulary.end_tokens.empty() && vocabulary.end_tokens[0] < tokenizer.size()) {
@@ -29,7 +27,7 @@ struct ChatTemplate::State {
     }
     findings = probe_template([&](jinja::Dict chat) { return render(std::move(chat)); });
     const std::string output = std::exchange(findings.output, {});
-    reasons = reasons || output.find(kThinkStart) != std::string::npos;
+    reasons = reasons || output.find(kThinkOpen) != std::string::npos;
     reserved = tokenizer.reserved_by(source + output + bos_token + eos_token);
   }
 

@@ -54,8 +54,4 @@ class ChatTemplate {
   std::unique_ptr<const State> state_;
 };
 
-/// The source that `--chat-template llama2|llama3|deepSeek3|chatml|FILE` names, or the model's own if `flag` is empty.
-/// Throws Error if there is none.
-std::string load_template_source(const std::string& flag, const Vocabulary& vocabulary);
-
 }  // namespace dllama

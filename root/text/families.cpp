@@ -86,19 +86,15 @@ std::string unescape_token(std::string_view text, bool sentence_piece) {
 
 std::string escape_token(std::string_view bytes, bool sentence_piece) {
   if (sentence_piece) return replace_all(bytes, " ", "▁");
-  static const std::array<size_t, 256> letters = [] {
-    std::array<size_t, 256> result{};
+  static const std::array<char32_t, 256> letters = [] {
+    std::array<char32_t, 256> result{};
     for (size_t letter = 0; letter < kByteOfLetter.size(); ++letter) {
       if (kByteOfLetter[letter] >= 0) result[kByteOfLetter[letter]] = letter;
     }
     return result;
   }();
   std::string text;
-  for (const uint8_t byte : bytes) {
-    const size_t letter = letters[byte];
-    if (letter >= 0x80) text += static_cast<char>(0xC0 | letter >> 6);
-    text += static_cast<char>(letter >= 0x80 ? 0x80 | (letter & 0x3F) : letter);
-  }
+  for (const uint8_t byte : bytes) text += to_utf8(letters[byte]);
   return text;
 }
 

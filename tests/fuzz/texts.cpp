@@ -3,6 +3,7 @@
 
 #include "root/api/api_request.h"
 #include "root/files/open.h"
+#include "root/files/template_source.h"
 #include "root/grammar/answer_constraint.h"
 #include "root/grammar/token_trie.h"
 #include "root/text/answer_reader.h"

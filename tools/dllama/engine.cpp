@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "root/files/open.h"
+#include "root/files/template_source.h"
 #include "root/generate/draft_model.h"
 
 namespace dllama {

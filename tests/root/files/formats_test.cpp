@@ -148,15 +148,6 @@ TEST_F(Formats, MistralHasItsWindowInEveryLayer) {
   EXPECT_EQ(spec.windowed_layers, std::vector(2, true));
 }
 
-TEST_F(Formats, JsonMayHaveAByteOrderMarkAndCrlf) {
-  write_huggingface_folder(model_, folder_ / "hf");
-  for (const char* name : {"hf/config.json", "hf/tokenizer.json"}) {
-    write_file_atomically(folder_ / name, "\uFEFF\r\n" + read_file(folder_ / name) + "\r\n");
-  }
-  EXPECT_EQ(open_model(folder_ / "hf").spec.layers, 2);
-  EXPECT_EQ(open_vocabulary(folder_ / "hf/tokenizer.json").tokens.size(), 300);
-}
-
 TEST_F(Formats, AFileThatIsCutAnywhereIsAnErrorThatNamesIt) {
   GgufDraft(model_).write(folder_ / "gguf");
   write_dllama_model(model_, folder_ / "m");

@@ -4,6 +4,7 @@
 
 #include "common/system/files.h"
 #include "root/files/open.h"
+#include "root/files/template_source.h"
 #include "tests/support/test_cluster.h"
 
 namespace dllama {
@@ -218,8 +219,14 @@ TEST_F(ChatTemplates, TheSourceIsTheModelsOrAFile) {
   EXPECT_EQ(load_template_source("", vocabulary), "own");
   const TemporaryFolder folder;
   EXPECT_TRUE(holds(error_of([&] { built_in(folder / "file"); }), "there is no file"));
-  write_file_atomically(folder / "file", "\xEF\xBB\xBF{% if true %}\r\na\r\nb\r\n{% endif %}\r\n");
+  write_file_atomically(folder / "file", "\xEF\xBB\xBF{% if not messages %}\r\na\r\nb\r\n{% endif %}\r\n");
   EXPECT_EQ(render(built_in(folder / "file"), "[]").text, "a\nb\n");
+  write_file_atomically(folder / "file", R"({"bos_token": "<s>", "chat_template": "{{ messages }}\n"})");
+  EXPECT_EQ(built_in(folder / "file"), "{{ messages }}\n");
+  for (const char* text : {R"({"bos_token": "<s>"})", "You are helpful."}) {
+    write_file_atomically(folder / "file", text);
+    EXPECT_TRUE(holds(error_of([&] { built_in(folder / "file"); }), "holds no chat template"));
+  }
 }
 
 }  // namespace

@@ -79,6 +79,83 @@ TEST(Tokenizers, RandomTextSurvivesARoundTrip) {
   }
 }
 
+/// Joins the best pair, the leftmost of equals, until none is left. Every token's text must be unique.
+std::vector<Token> merged_plainly(const std::vector<TokenEntry>& tokens, std::vector<Token> word) {
+  std::map<std::string, Token> ids;
+  for (Token id = 0; id < tokens.size(); ++id) ids[tokens[id].text] = id;
+  std::vector<std::vector<std::optional<Token>>> joined(tokens.size());
+  for (Token left = 0; left < tokens.size(); ++left) {
+    for (const TokenEntry& right : tokens) {
+      const auto found = ids.find(tokens[left].text + right.text);
+      joined[left].push_back(found == ids.end() ? std::nullopt : std::optional(found->second));
+    }
+  }
+  for (;;) {
+    std::optional<Token> best;
+    ptrdiff_t place = 0;
+    for (ptrdiff_t at = 0; at + 1 < std::ssize(word); ++at) {
+      const std::optional<Token> token = joined[word[at]][word[at + 1]];
+      if (token && (!best || tokens[*token].score > tokens[*best].score)) std::tie(best, place) = std::pair(token, at);
+    }
+    if (!best) return word;
+    *word.erase(word.begin() + place) = *best;
+  }
+}
+
+TEST(Tokenizers, ALongWordMergesAsOneWhole) {
+  std::mt19937 random(1);
+  for (int turn = 0; turn < 6; ++turn) {
+    Vocabulary vocabulary{.tokens = {{"a", TokenKind::Normal}, {"é", TokenKind::Normal}}, .sentence_piece = true};
+    std::vector<TokenEntry>& tokens = vocabulary.tokens;
+    for (std::set<std::string> texts; texts.size() < 40;) {
+      std::string text = tokens[random() % tokens.size()].text;
+      text += tokens[random() % tokens.size()].text;
+      if (text.size() < 12 && texts.insert(text).second)
+        tokens.push_back({text, TokenKind::Normal, static_cast<float>(random() % 20)});
+    }
+    std::vector<Token> letters(2500);
+    std::string word;
+    for (Token& letter : letters) word += tokens[letter = random() % 2].text;
+    EXPECT_EQ(Tokenizer(vocabulary).encode(word), merged_plainly(tokens, letters));
+  }
+}
+
+TEST(Tokenizers, TheEndOfALongWordCanDecideItsStart) {
+  // All the characters differ, and each pair of neighbours scores higher than the one before.
+  for (const Token size : {1200, 1201}) {
+    Vocabulary vocabulary{.sentence_piece = true};
+    std::string word;
+    for (Token at = 0; at < size; ++at) {
+      word += to_utf8(0x4E00 + at);
+      vocabulary.tokens.push_back({to_utf8(0x4E00 + at), TokenKind::Normal});
+      vocabulary.tokens.push_back(
+          {to_utf8(0x4E00 + at) + to_utf8(0x4E01 + at), TokenKind::Normal, static_cast<float>(at)});
+    }
+    std::vector<Token> expected(size % 2, 0);
+    for (Token at = size % 2; at < size; at += 2) expected.push_back(2 * at + 1);
+    EXPECT_EQ(Tokenizer(vocabulary).encode(word), expected);
+  }
+}
+
+TEST(Tokenizers, GemmasAddedRunsOfSpacesAreSpaces) {
+  const TemporaryFolder folder;
+  write_file_atomically(folder / "tokenizer.json", R"({
+    "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+    "added_tokens": [{"id": 2, "content": "▁▁", "normalized": false, "special": false}],
+    "model": {"byte_fallback": true, "vocab": {"a": 0, "▁": 1, "▁▁": 2}, "merges": [["▁", "▁"]]}})");
+  const Tokenizer tokenizer(open_vocabulary(folder / "tokenizer.json"));
+  EXPECT_EQ(tokenizer.encode("a  a"), (std::vector<Token>{0, 2, 0}));
+  EXPECT_EQ(tokenizer.text_of(2), "  ");
+}
+
+TEST(Normalising, SortsAndComposesMarksInRunsOfAnyLength) {
+  EXPECT_EQ(to_nfc("e\u0301 a\u0302\u0323"), "é \u1EAD");
+  const auto marks = [](size_t count, std::string_view unit) {
+    return replace_all(std::string(count, '.'), ".", unit);
+  };
+  EXPECT_TRUE(to_nfc(marks(128'000, "\u0301\u0323")) == marks(1000, marks(128, "\u0323") + marks(128, "\u0301")));
+}
+
 /// GGUF and .t files have scores in place of merges, and each converter spells bytes and spaces its own way.
 TEST(Tokenizers, SentencePieceMergesByScoreInEveryFile) {
   const TemporaryFolder folder;

@@ -1,10 +1,9 @@
-// The built-in chat templates, and the choice of a template's source.
+#include "root/files/template_source.h"
+
 #include <array>
 
-#include "common/system/error.h"
-#include "common/system/files.h"
-#include "root/text/chat_template.h"
-#include "root/text/jinja/bounds.h"
+#include "root/files/json_file.h"
+#include "root/files/text_file.h"
 
 namespace dllama {
 namespace {
@@ -47,9 +46,23 @@ constexpr std::string_view kChatMl = R"(
 constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kBuiltIn{
     {{"llama2", kLlama2}, {"llama3", kLlama3}, {"deepSeek3", kDeepSeek3}, {"chatml", kChatMl}}};
 constexpr std::string_view kChoices = "llama2, llama3, deepSeek3, chatml or a Jinja file";
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 }  // namespace
+
+std::string chat_template_in(const Json& settings) {
+  const Json& given = member(settings, "chat_template");
+  if (given.is_string()) return given;
+  for (const Json& named : given) {
+    if (member(named, "name") == "default") return setting<std::string>(named, "template");
+  }
+  return "";
+}
+
+std::string read_template_file(const Path& path) {
+  constexpr size_t kLargestFile = size_t{16} << 20U;
+  const std::string text = read_text_file(path, kLargestFile);
+  return Json::accept(text) ? chat_template_in(parse_json_object(text, path.string())) : text;
+}
 
 std::string load_template_source(const std::string& flag, const Vocabulary& vocabulary) {
   if (flag.empty()) {
@@ -63,13 +76,10 @@ std::string load_template_source(const std::string& flag, const Vocabulary& voca
   if (std::error_code error; !std::filesystem::exists(flag, error)) {
     throw UsageError("--chat-template must be {}, and there is no file '{}'", kChoices, flag);
   }
-  const MappedFile file(flag);
-  std::string_view text = file.text();
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  if (text.empty() || text.size() > jinja::kLongestSource) {
-    throw Error("{} has {} bytes, and a chat template has 1 to {}", flag, text.size(), jinja::kLongestSource);
-  }
-  return std::string(text);
+  std::string text = read_template_file(flag);
+  if (text.find("messages") == std::string::npos)
+    throw Error("{} holds no chat template: nothing in it reads `messages`", flag);
+  return text;
 }
 
 }  // namespace dllama
