@@ -47,9 +47,9 @@ std::vector<LogitSummary> Cluster::collect() {
   return answers;
 }
 
-LogitSummary Cluster::ask(const LogitQuery& query) {
-  submit({{}, {query}}, {});
-  return collect().at(0);
+std::vector<LogitSummary> Cluster::ask(std::vector<LogitQuery> queries) {
+  submit({{}, std::move(queries)}, {});
+  return collect();
 }
 
 void Cluster::receive_replies(Flight& flight, Range ranks) {

@@ -38,7 +38,7 @@ class Cluster {
   [[nodiscard]] size_t steps_in_flight() const { return in_flight_.size(); }
 
   /// Asks more about the logits of the latest step. None may be in flight.
-  LogitSummary ask(const LogitQuery& query);
+  std::vector<LogitSummary> ask(std::vector<LogitQuery> queries);
 
   [[nodiscard]] const Traffic& traffic() const { return mesh_.traffic(); }
   /// By rank, since loading.

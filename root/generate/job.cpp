@@ -6,6 +6,17 @@
 #include "common/system/random.h"
 
 namespace dllama {
+namespace {
+
+/// `whole` is the row's summary at a temperature of 1.
+Generated with_logprobs(Candidate picked, const LogitSummary& whole) {
+  const auto log_total = static_cast<float>(whole.maximum + std::log(whole.mass));
+  Generated generated{picked.token, std::min(0.0F, picked.logit - log_total), whole.top};
+  for (Candidate& candidate : generated.best) candidate.logit = std::min(0.0F, candidate.logit - log_total);
+  return generated;
+}
+
+}  // namespace
 
 Job::Job(Request request, const JobLimits& limits)
     : request_(std::move(request)),
@@ -13,6 +24,7 @@ Job::Job(Request request, const JobLimits& limits)
       sampler_(request_.sampler, limits.token_limit),
       tokens_(std::move(request_.prompt.tokens)),
       keys_(tokens_.begin(), tokens_.end()),
+      biases_(request_.sampler),
       state_(request_.constraint ? request_.constraint->start() : 0) {
   for (const ImageRows& image : request_.prompt.images) {
     for (size_t row = 0; row < image.count; ++row)
@@ -32,9 +44,10 @@ bool Job::is_end(Token token) const {
 
 bool Job::start(PagePool& pool, std::vector<PageCopy>& copies) {
   lease_ = pool.acquire(keys_, copies).value_or(PagePool::Lease());
+  if (!is_running()) return false;
+  if (rows_at_start_ == 0) ending_.cached_tokens = lease_.rows;
   rows_at_start_ = pending_rows();
-  if (generated_ == 0) ending_.cached_tokens = lease_.rows;
-  return is_running();
+  return true;
 }
 
 void Job::draft(Speculator& speculator, PagePool& pool, size_t most) {
@@ -78,9 +91,10 @@ void Job::add_queries(Step& step) {
   std::vector<LogitQuery> queries;
   std::vector<Token>& drafted = draft_.tokens;
   std::optional<Constraint::State> state = state_;
+  Biases biases = biases_;
   for (size_t row = 0; row <= drafted.size(); ++row) {
     LogitQuery& query = queries.emplace_back(sampler_.first_query(step.scored_rows() + row, tokens_.size() + row));
-    query.biases = biases(std::span(drafted).first(row));
+    query.biases = biases.list();
     if (request_.constraint) {
       const std::span<const uint32_t> allowed = request_.constraint->allowed(*state);
       query.allowed.assign(allowed.begin(), allowed.end());
@@ -90,6 +104,7 @@ void Job::add_queries(Step& step) {
       queries.push_back(
           {.row = query.row, .temperature = 1, .top_count = *request_.logprobs, .token_limit = limits_.token_limit});
     if (row == drafted.size()) break;
+    biases.count(drafted[row]);
     if (request_.constraint && !is_end(drafted[row])) state = request_.constraint->after(*state, drafted[row]);
     if (!state || is_end(drafted[row]) || drafted[row] >= limits_.token_limit) drafted.resize(row);
   }
@@ -97,49 +112,39 @@ void Job::add_queries(Step& step) {
   std::move(queries.begin(), queries.end(), std::back_inserter(step.queries));
 }
 
-std::vector<LogitBias> Job::biases(std::span<const Token> drafted) const {
-  const SamplerSettings& settings = request_.sampler;
-  std::map<Token, float> values = settings.biases;
-  if (settings.presence_penalty != 0 || settings.frequency_penalty != 0) {
-    std::map<Token, float> counts = counts_;
-    for (const Token token : drafted) ++counts[token];
-    for (const auto& [token, count] : counts)
-      values[token] -= settings.presence_penalty + count * settings.frequency_penalty;
-  }
-  std::vector<LogitBias> list;
-  list.reserve(values.size());
-  for (const auto& [token, value] : values) list.push_back({token, value});
-  return list;
-}
-
-std::vector<Generated> Job::take_answers(const Step& step, std::span<const LogitSummary> answers, Cluster& cluster,
-                                         PagePool& pool) {
+void Job::finish_rows(PagePool& pool) {
   pool.fill(lease_, rows().first(lease_.rows + step_rows_));
-  const Speculator::Draft draft = std::exchange(draft_, {});
-  ending_.drafted_tokens += draft.tokens.size();
-  std::vector<Generated> tokens;
-  for (size_t index = queries_.begin; index < queries_.end; ++index) {
-    const Candidate picked =
-        sampler_.pick(step.queries[index], answers[index], [&](const LogitQuery& more) { return cluster.ask(more); });
-    Generated& generated = tokens.emplace_back(Generated{picked.token});
-    if (request_.logprobs) {
-      const LogitSummary& whole = answers[++index];
-      const auto log_total = static_cast<float>(whole.maximum + std::log(whole.mass));
-      generated.logprob = std::min(0.0F, picked.logit - log_total);
-      for (const Candidate& candidate : whole.top)
-        generated.best.push_back({candidate.token, std::min(0.0F, candidate.logit - log_total)});
-    }
-    if (tokens.size() > draft.tokens.size()) break;
-    const bool hit = picked.token == draft.tokens[tokens.size() - 1];
-    if (draft.is_from_model && draft_sources_) draft_sources_->model_rate.record(hit);
-    if (!hit) break;
-    ++ending_.accepted_tokens;
-  }
-  return tokens;
+  ending_.drafted_tokens += draft_.tokens.size();
+  row_answers_.clear();
+  sampled_.clear();
 }
 
-void Job::deliver(std::vector<Generated> tokens, PagePool& pool) {
-  if (tokens.empty()) return;
+std::optional<LogitQuery> Job::sample(const Step& step, std::span<const LogitSummary> answers) {
+  for (size_t& index = queries_.begin; index < queries_.end; ++index) {
+    if (row_answers_.empty()) row_answers_.push_back(answers[index]);
+    const std::variant<Candidate, LogitQuery> pick = sampler_.pick(step.queries[index], row_answers_);
+    if (const auto* question = std::get_if<LogitQuery>(&pick)) return *question;
+    row_answers_.clear();
+    const Candidate picked = std::get<Candidate>(pick);
+    sampled_.push_back(request_.logprobs ? with_logprobs(picked, answers[++index]) : Generated{picked.token});
+    if (!draft_was_right()) break;
+  }
+  draft_ = {};
+  return std::nullopt;
+}
+
+/// Checks the latest sampled token, and keeps count.
+bool Job::draft_was_right() {
+  if (sampled_.size() > draft_.tokens.size()) return false;
+  const bool hit = sampled_.back().token == draft_.tokens[sampled_.size() - 1];
+  if (draft_.is_from_model && draft_sources_) draft_sources_->model_rate.record(hit);
+  if (hit) ++ending_.accepted_tokens;
+  return hit;
+}
+
+void Job::deliver(PagePool& pool) {
+  std::vector<Generated> tokens = std::exchange(sampled_, {});
+  if (tokens.empty() || has_ended_) return;
   const Cost cost = std::exchange(unpaid_, {}) / tokens.size();
   for (Generated& generated : tokens) {
     pool.fill(lease_, rows());  // the token before it was a right draft, so its row is in the cache
@@ -147,7 +152,7 @@ void Job::deliver(std::vector<Generated> tokens, PagePool& pool) {
     tokens_.push_back(token);
     keys_.push_back(token);
     ++generated_;
-    ++counts_[token];
+    biases_.count(token);
     if (draft_sources_) draft_sources_->lookup.add(token);
     generated.cost = cost;
     const bool goes_on = request_.on_token(generated);

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <map>
-
 #include "root/cluster/cluster.h"
+#include "root/generate/biases.h"
 #include "root/generate/page_pool.h"
 #include "root/generate/request.h"
 #include "root/generate/speculator.h"
@@ -37,28 +36,32 @@ class Job {
     pool.release(lease_);
     draft_ = {};
   }
-  /// Those that were pending when it last started.
+  /// Those that were pending when it last started; 0 if it never has.
   [[nodiscard]] size_t rows_at_start() const { return rows_at_start_; }
 
   /// Drafts at most that many tokens for its next rows.
   void draft(Speculator& speculator, PagePool& pool, size_t most);
   /// Adds up to `most` pending rows to the step, and any draft.
   void add_rows(size_t most, Step& step, StepInput& input);
-  /// Takes the step's answers, and returns the new tokens: none within a prompt, and several if a draft was right.
-  std::vector<Generated> take_answers(const Step& step, std::span<const LogitSummary> answers, Cluster& cluster,
-                                      PagePool& pool);
+  /// Records that the step has run.
+  void finish_rows(PagePool& pool);
+  /// Draws the step's tokens: none within a prompt, and several if a draft was right. If it must know more it returns a
+  /// question, and is to be called again after `take_answer`.
+  std::optional<LogitQuery> sample(const Step& step, std::span<const LogitSummary> answers);
+  void take_answer(LogitSummary answer) { row_answers_.push_back(std::move(answer)); }
+  [[nodiscard]] size_t sampled_tokens() const { return sampled_.size(); }
 
   void charge(const Cost& cost) { unpaid_ += cost; }
-  /// Hands tokens to the listener, with the cost so far.
-  void deliver(std::vector<Generated> tokens, PagePool& pool);
+  /// Hands the step's tokens to the listener, with the cost so far.
+  void deliver(PagePool& pool);
   void end(Ending::Reason reason, std::string error = "");
   void end_if_cancelled();
   void report_end() const { request_.on_end(ending_); }
 
  private:
   [[nodiscard]] bool is_end(Token token) const;
-  [[nodiscard]] std::vector<LogitBias> biases(std::span<const Token> drafted) const;
   void add_queries(Step& step);
+  bool draft_was_right();
 
   Request request_;
   const JobLimits& limits_;
@@ -66,7 +69,7 @@ class Job {
   std::vector<Token> tokens_;
   std::vector<RowKey> keys_;
   size_t generated_ = 0;
-  std::map<Token, float> counts_;
+  Biases biases_;
   Constraint::State state_ = 0;
   std::optional<DraftSources> draft_sources_;
 
@@ -75,7 +78,11 @@ class Job {
   /// Its part of the latest step.
   size_t step_rows_ = 0;
   Speculator::Draft draft_;
+  /// Those of the rows that are still to be sampled.
   Range queries_;
+  /// About the first of those rows.
+  std::vector<LogitSummary> row_answers_;
+  std::vector<Generated> sampled_;
 
   Cost unpaid_;
   bool has_ended_ = false;

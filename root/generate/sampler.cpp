@@ -31,7 +31,9 @@ LogitQuery Sampler::first_query(size_t row, size_t position) const {
   return query;
 }
 
-Candidate Sampler::pick(LogitQuery query, const LogitSummary& answer, Ask ask) const {
+std::variant<Candidate, LogitQuery> Sampler::pick(const LogitQuery& first,
+                                                  std::span<const LogitSummary> answers) const {
+  const LogitSummary& answer = answers[0];
   if (answer.top.empty() || !std::isfinite(answer.mass)) {
     throw Error("the model's logits are not finite; its weights may be damaged");
   }
@@ -41,26 +43,41 @@ Candidate Sampler::pick(LogitQuery query, const LogitSummary& answer, Ask ask) c
   const double nucleus = settings_.top_p * (settings_.top_k > 0 ? top_mass : answer.mass);
   const bool knows_all = settings_.top_k > 0 || (settings_.top_p < 1 && top_mass >= nucleus) ||
                          mass_of(answer.top.back().logit, answer.maximum) < settings_.min_p;
-  if (knows_all) return draw_from_top(answer, nucleus, query.random_key);
+  if (knows_all) return draw_from_top(answer, nucleus, first.random_key);
+  return draw_by_rejection(first, answers);
+}
 
+std::variant<Candidate, LogitQuery> Sampler::draw_by_rejection(const LogitQuery& first,
+                                                               std::span<const LogitSummary> answers) const {
+  const LogitSummary& answer = answers[0];
+  LogitQuery query{.row = first.row,
+                   .temperature = first.temperature,
+                   .top_count = 0,
+                   .token_limit = token_limit_,
+                   .random_key = first.random_key};
+  size_t asked = 0;
+  // Null if the ranks have not been asked this yet.
   const auto draw_above = [&](float floor) {
     query.floor = floor;
-    query.top_count = 0;
-    query.biases.clear();
-    query.allowed.clear();
     query.random_key = derive_key(query.random_key, 2);
-    return ask(query);
+    return ++asked < answers.size() ? &answers[asked] : nullptr;
   };
   const float least_logit = answer.maximum + settings_.temperature * std::log(settings_.min_p);
   Candidate drawn = answer.drawn;
-  if (drawn.logit < least_logit) drawn = draw_above(std::nextafter(least_logit, kNoLogit)).drawn;
+  if (drawn.logit < least_logit) {
+    const LogitSummary* likely = draw_above(std::nextafter(least_logit, kNoLogit));
+    if (likely == nullptr) return query;
+    drawn = likely->drawn;
+  }
+  const double nucleus = settings_.top_p * answer.mass;
   while (settings_.top_p < 1) {
     // A token is in the nucleus if the tokens that are better than it do not fill it.
     const std::optional<double> known = mass_above(drawn.logit, answer);
     if (known && *known < nucleus) break;
-    const LogitSummary better = draw_above(drawn.logit);
-    if ((!known && better.mass < nucleus) || !(better.drawn.logit > drawn.logit)) break;
-    drawn = better.drawn;
+    const LogitSummary* better = draw_above(drawn.logit);
+    if (better == nullptr) return query;
+    if ((!known && better->mass < nucleus) || !(better->drawn.logit > drawn.logit)) break;
+    drawn = better->drawn;
   }
   return drawn;
 }

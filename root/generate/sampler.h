@@ -1,10 +1,10 @@
 #pragma once
 
-#include <optional>
-
 #include <map>
+#include <optional>
+#include <variant>
+
 #include "common/model/logits.h"
-#include "common/system/function_ref.h"
 
 namespace dllama {
 
@@ -32,18 +32,20 @@ struct SamplerSettings {
 /// That rejection keeps the distribution, and sorts nothing.
 class Sampler {
  public:
-  using Ask = FunctionRef<LogitSummary(const LogitQuery&)>;
-
   Sampler(const SamplerSettings& settings, size_t token_limit);
 
   /// What to ask, along with the step, about the row that yields the token at `position`.
   [[nodiscard]] LogitQuery first_query(size_t row, size_t position) const;
-  [[nodiscard]] Candidate pick(LogitQuery query, const LogitSummary& answer, Ask ask) const;
+  /// The token, or else what to ask next. `answers` are those to the first query and to all that this has asked since.
+  [[nodiscard]] std::variant<Candidate, LogitQuery> pick(const LogitQuery& first,
+                                                         std::span<const LogitSummary> answers) const;
 
  private:
   [[nodiscard]] bool is_greedy() const { return settings_.temperature == 0 || settings_.top_k == 1; }
   [[nodiscard]] double mass_of(float logit, float maximum) const;
   [[nodiscard]] Candidate draw_from_top(const LogitSummary& answer, double nucleus, uint64_t key) const;
+  [[nodiscard]] std::variant<Candidate, LogitQuery> draw_by_rejection(const LogitQuery& first,
+                                                                      std::span<const LogitSummary> answers) const;
   [[nodiscard]] std::optional<double> mass_above(float logit, const LogitSummary& answer) const;
 
   SamplerSettings settings_;

@@ -70,19 +70,34 @@ void Scheduler::run_step(Clock::time_point start) {
   while (cluster.steps_in_flight() > left_in_flight) answers = cluster.collect();
   if (work.jobs.size() == work.generating) speculator_.record_step(work.step.rows(), seconds_since(submitted));
 
-  std::vector<std::vector<Generated>> tokens(work.jobs.size());
-  for (size_t index = 0; index < tokens.size(); ++index) {
-    attempt(*work.jobs[index],
-            [&] { tokens[index] = work.jobs[index]->take_answers(work.step, answers, cluster, pool_); });
-  }
+  sample(work, answers);
   supervisor_.note_progress();
   const Cost cost{seconds_since(start), cluster.traffic() - traffic_before};
   ++totals_.steps;
   totals_.cost += cost;
-  for (size_t index = 0; index < tokens.size(); ++index) {
-    totals_.generated_tokens += tokens[index].size();
-    work.jobs[index]->charge(cost);
-    attempt(*work.jobs[index], [&] { work.jobs[index]->deliver(std::move(tokens[index]), pool_); });
+  for (Job* job : work.jobs) {
+    totals_.generated_tokens += job->sampled_tokens();
+    job->charge(cost);
+    attempt(*job, [&] { job->deliver(pool_); });
+  }
+}
+
+/// The jobs' further questions travel together, so that more streams do not cost more round trips.
+void Scheduler::sample(const Work& work, std::span<const LogitSummary> answers) {
+  for (Job* job : work.jobs) job->finish_rows(pool_);
+  for (std::vector<Job*> asking = work.jobs;;) {
+    std::vector<LogitQuery> questions;
+    for (Job* job : std::exchange(asking, {})) {
+      attempt(*job, [&] {
+        if (std::optional<LogitQuery> question = job->sample(work.step, answers)) {
+          questions.push_back(std::move(*question));
+          asking.push_back(job);
+        }
+      });
+    }
+    if (questions.empty()) return;
+    std::vector<LogitSummary> further = supervisor_.cluster().ask(std::move(questions));
+    for (size_t index = 0; index < asking.size(); ++index) asking[index]->take_answer(std::move(further[index]));
   }
 }
 
@@ -114,9 +129,12 @@ void Scheduler::add_prompts(Work& work) {
     if (work.step.rows() == most_rows || work.step.scored_rows() == kMostScoredRows) return;
     if (job.has_ended() || std::count(work.jobs.begin(), work.jobs.end(), &job) > 0) continue;
     if (!job.is_running()) {
+      const bool is_new = job.rows_at_start() == 0;
       if (may_start-- == 0 || !job.start(pool_, page_copies_)) return;
-      totals_.prompt_tokens += job.rows().size();
-      totals_.cached_tokens += job.rows().size() - job.pending_rows();
+      if (is_new) {
+        totals_.prompt_tokens += job.rows().size();
+        totals_.cached_tokens += job.ending().cached_tokens;
+      }
     }
     add_rows(job, std::min(chunk_of(job.rows_at_start()), most_rows - work.step.rows()), work);
   }

@@ -46,7 +46,6 @@ class Scheduler {
 
   [[nodiscard]] bool is_idle() const { return jobs_.empty(); }
   [[nodiscard]] size_t running() const;
-  [[nodiscard]] size_t waiting() const { return jobs_.size() - running(); }
   [[nodiscard]] const Totals& totals() const { return totals_; }
   [[nodiscard]] const PagePool& pages() const { return pool_; }
   [[nodiscard]] size_t context() const { return settings_.limits.context; }
@@ -63,6 +62,7 @@ class Scheduler {
   };
 
   void run_step(Clock::time_point start);
+  void sample(const Work& work, std::span<const LogitSummary> answers);
   void add_generating_jobs(Work& work);
   void add_prompts(Work& work);
   static void add_rows(Job& job, size_t most, Work& work);

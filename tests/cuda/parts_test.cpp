@@ -109,7 +109,7 @@ TEST_F(GpuParts, QueriesAreAnsweredAsOnTheCpu) {
     LoadedModel loaded(node(), model, plan_on_gpu(model.spec, gpu_layers));
     loaded.logits(random_tokens(2, model.spec.vocabulary), {2});
     query.row = 1;
-    return loaded->ask(query);
+    return loaded->ask({query}).at(0);
   };
   const LogitSummary expected = answer(0);
   const LogitSummary actual = answer(2);

@@ -98,10 +98,13 @@ void sample(benchmark::State& state, const SamplerSettings& settings) {
   std::copy(logits.begin(), logits.end(), table.row(0));
   LogitScanner scanner(table, {0, logits.size()});
   const Sampler sampler(settings, logits.size());
-  const auto ask = [&](const LogitQuery& query) { return scanner.scan(query); };
   for (size_t position = 0; state.KeepRunning(); ++position) {
     const LogitQuery query = sampler.first_query(0, position);
-    benchmark::DoNotOptimize(sampler.pick(query, ask(query), ask));
+    std::vector<LogitSummary> answers;
+    for (std::variant<Candidate, LogitQuery> pick = query; std::holds_alternative<LogitQuery>(pick);) {
+      answers.push_back(scanner.scan(std::get<LogitQuery>(pick)));
+      pick = sampler.pick(query, answers);
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/model/cpu/cpu_logits.h"
 #include "kernels/cpu/dispatch.h"
+#include "root/generate/biases.h"
 #include "tests/support/test_cluster.h"
 
 namespace dllama {
@@ -35,7 +36,11 @@ class SplitLogits {
     };
     const Sampler sampler(settings, kTokens);
     const LogitQuery query = sampler.first_query(0, position);
-    return sampler.pick(query, ask(query), ask).token;
+    for (std::vector answers{ask(query)};;) {
+      const std::variant<Candidate, LogitQuery> pick = sampler.pick(query, answers);
+      if (const auto* picked = std::get_if<Candidate>(&pick)) return picked->token;
+      answers.push_back(ask(std::get<LogitQuery>(pick)));
+    }
   }
 
   size_t questions = 0;
@@ -121,6 +126,14 @@ TEST(Sampling, RarelyAsksTwiceWhenAFewTokensDominate) {
   SplitLogits split(normal_values(kTokens, 4, 4), {160});
   for (size_t position = 0; position < 1000; ++position) split.sample({}, position);
   EXPECT_LT(split.questions, 1200);
+}
+
+TEST(Sampling, PresenceCountsOnceAndFrequencyEachTime) {
+  Biases biases({.presence_penalty = 1, .frequency_penalty = 0.25F, .biases = {{5, 10}, {7, 3}}});
+  for (const Token token : {9, 5, 9, 2, 9}) biases.count(token);
+  std::vector<std::pair<Token, float>> values;
+  for (const LogitBias& bias : biases.list()) values.emplace_back(bias.token, bias.value);
+  EXPECT_EQ(values, (std::vector<std::pair<Token, float>>{{2, -1.25F}, {5, 8.75F}, {7, 3}, {9, -1.75F}}));
 }
 
 TEST(Sampling, LogitsThatAreNotNumbersAreAnError) {

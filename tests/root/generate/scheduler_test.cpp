@@ -207,6 +207,24 @@ TEST_F(Scheduling, ImagesAreToldApartAndEncodedOnlyWhenNeeded) {
   EXPECT_EQ(first.tokens, alone(request(joined(spelled, {5}), 8)).tokens);
 }
 
+TEST_F(Scheduling, StreamsThatAllAskFurtherQuestionsEachGetTheirOwnAnswers) {
+  const Workers workers(1);
+  Supervisor supervisor = load(1024, workers);
+  Scheduler scheduler(supervisor, settings(1024, true));
+  std::vector<Request> requests;
+  std::list<Answer> answers;
+  for (Token index = 0; index < 12; ++index) {
+    // So flat that the best tokens never hold the nucleus.
+    requests.push_back(request({index, 7, 8, index, 7, 8, index, 7}, 30, 20, index));
+    requests.back().sampler.top_p = 0.3F;
+    if (index % 2 == 0) requests.back().logprobs = 1;
+    add(scheduler, requests.back(), answers.emplace_back());
+  }
+  finish(scheduler);
+  auto answer = answers.begin();
+  for (const Request& each : requests) EXPECT_EQ(answer++->tokens, alone(each).tokens);
+}
+
 TEST_F(Scheduling, RequestsLiveThroughALostWorker) {
   Workers workers(1);
   Supervisor supervisor = load(1024, workers);
@@ -218,6 +236,7 @@ TEST_F(Scheduling, RequestsLiveThroughALostWorker) {
   workers[0].signal(SIGKILL);
   finish(scheduler);
   EXPECT_EQ(scheduler.totals().reloads, 1);
+  EXPECT_EQ(scheduler.totals().prompt_tokens, 602);
   for (size_t index = 0; index < 2; ++index) EXPECT_EQ(answers[index].tokens, alone(requests[index]).tokens);
 }
 
