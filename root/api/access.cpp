@@ -38,6 +38,13 @@ bool equal_in_constant_time(std::string_view left, std::string_view right) {
   return CRYPTO_memcmp(digest_of(left).data(), digest_of(right).data(), SHA256_DIGEST_LENGTH) == 0;
 }
 
+/// A key that is pasted, or read from a file, often brings these along.
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
 bool is_one_word(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](unsigned char letter) { return letter > ' ' && letter <= '~'; });
 }
@@ -64,7 +71,7 @@ void Access::check_key(const HttpHeaders& headers) const {
   if (!lower_case(given).starts_with(kScheme)) {
     throw ApiError(401, "invalid_api_key", "this server needs its API key, as the header Authorization: Bearer KEY");
   }
-  if (!equal_in_constant_time(given.substr(kScheme.size()), key))
+  if (!equal_in_constant_time(trimmed(std::string_view(given).substr(kScheme.size())), key))
     throw ApiError(401, "invalid_api_key", "the API key is wrong");
 }
 
@@ -91,8 +98,8 @@ std::string parse_origin(const std::string& text) {
 }
 
 std::string parse_api_key(const std::string& text) {
-  if (!is_one_word(text)) throw UsageError("an API key must be ASCII characters, with no space");
-  return text;
+  if (!is_one_word(trimmed(text))) throw UsageError("an API key must be ASCII characters, with no space");
+  return std::string(trimmed(text));
 }
 
 std::string kept_api_key() {
@@ -107,8 +114,7 @@ std::string kept_api_key() {
   if ((fs::status(path).permissions() & (fs::perms::group_all | fs::perms::others_all)) != fs::perms::none) {
     throw Error("other users can read the API key; run: chmod 600 '{}'", path.string());
   }
-  std::string key(MappedFile(path).text());
-  key.erase(key.find_last_not_of("\r\n") + 1);
+  std::string key(trimmed(MappedFile(path).text()));
   if (!is_one_word(key)) throw Error("the API key is damaged; to make a new one, run: rm '{}'", path.string());
   return key;
 }

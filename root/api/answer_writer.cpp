@@ -58,14 +58,14 @@ class AnswerWriter::State {
 
   [[nodiscard]] std::string opening() const {
     if (!is_chat_) return std::string(kKeepAlive);
-    return event(to_text(envelope(choice({{"role", "assistant"}, {"content", ""}}, nullptr, nullptr))));
+    return event(envelope(choice({{"role", "assistant"}, {"content", ""}}, "null", nullptr)));
   }
 
   std::string write(const News& news) {
     std::string text;
     for (const News::Piece& piece : news.pieces) {
       add(piece);
-      if (streams_ && !piece.deltas.empty()) text += event(to_text(envelope(take_choice(nullptr))));
+      if (streams_ && !piece.deltas.empty()) text += event(envelope(take_choice(nullptr)));
     }
     return news.ending ? text + closing(*news.ending) : text;
   }
@@ -105,42 +105,41 @@ class AnswerWriter::State {
       return event(error_text(error)).append(kDone);
     }
     const bool is_cut = ending.reason != Ending::Reason::EndToken && !is_stopped_;
-    ApiJson last = envelope(take_choice(is_cut ? "length" : has_calls_ ? "tool_calls" : "stop"));
-    std::string before;
-    if (streams_ && streams_usage_) before = event(to_text(std::exchange(last, envelope(std::nullopt))));
-    if (!streams_ || streams_usage_) last["usage"] = usage(ending);
-    last["timings"] = timings(ending);
-    return streams_ ? before.append(event(to_text(last))).append(kDone) : to_text(last);
+    const std::string last = take_choice(is_cut ? "length" : has_calls_ ? "tool_calls" : "stop");
+    if (!streams_) return envelope(last, &ending);
+    return (streams_usage_ ? event(envelope(last)) + event(envelope("", &ending)) : event(envelope(last, &ending)))
+        .append(kDone);
   }
 
-  [[nodiscard]] ApiJson envelope(std::optional<ApiJson> choice) const {
+  /// `choice` is JSON text, or empty for none. The last envelope has the ending.
+  [[nodiscard]] std::string envelope(const std::string& choice, const Ending* ending = nullptr) const {
     const char* chat_object = streams_ ? "chat.completion.chunk" : "chat.completion";
-    ApiJson object{{"id", fmt::format("{}-{:016x}", is_chat_ ? "chatcmpl" : "cmpl", id_)},
-                   {"object", is_chat_ ? chat_object : "text_completion"},
-                   {"created", created_},
-                   {"model", model_},
-                   {"choices", ApiJson::array()}};
-    if (choice) object["choices"].push_back(std::move(*choice));
-    if (streams_ && streams_usage_) object["usage"] = nullptr;
-    return object;
+    const ApiJson object{{"id", fmt::format("{}-{:016x}", is_chat_ ? "chatcmpl" : "cmpl", id_)},
+                         {"object", is_chat_ ? chat_object : "text_completion"},
+                         {"created", created_},
+                         {"model", model_}};
+    std::string text = with_member(to_text(object), "choices", "[" + choice + "]");
+    if (!streams_ || streams_usage_)
+      text = with_member(std::move(text), "usage", to_text(ending != nullptr ? usage(*ending) : ApiJson()));
+    if (ending != nullptr) text = with_member(std::move(text), "timings", to_text(timings(*ending)));
+    return text;
   }
 
-  [[nodiscard]] ApiJson choice(ApiJson answer, ApiJson logprobs, ApiJson finish_reason) const {
+  [[nodiscard]] std::string choice(ApiJson answer, std::string_view logprobs, ApiJson finish_reason) const {
     const char* chat_key = streams_ ? "delta" : "message";
-    return {{"index", 0},
-            {is_chat_ ? chat_key : "text", std::move(answer)},
-            {"logprobs", std::move(logprobs)},
-            {"finish_reason", std::move(finish_reason)}};
+    const ApiJson object{
+        {"index", 0}, {is_chat_ ? chat_key : "text", std::move(answer)}, {"finish_reason", std::move(finish_reason)}};
+    return with_member(to_text(object), "logprobs", logprobs);
   }
 
-  ApiJson take_choice(ApiJson finish_reason) {
+  std::string take_choice(ApiJson finish_reason) {
     const Unsent part = std::exchange(unsent_, {});
-    ApiJson logprobs;
+    std::string logprobs = "null";
     if (has_logprobs_ && (!streams_ || !part.tokens.empty())) {
       logprobs =
           is_chat_ ? chat_logprobs(part.tokens, tokenizer_) : text_logprobs(part.tokens, tokenizer_, text_offset_);
     }
-    return choice(is_chat_ ? message(part) : ApiJson(part.content), std::move(logprobs), std::move(finish_reason));
+    return choice(is_chat_ ? message(part) : ApiJson(part.content), logprobs, std::move(finish_reason));
   }
 
   [[nodiscard]] ApiJson message(const Unsent& part) const {

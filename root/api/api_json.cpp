@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "common/system/report.h"
 #include "root/api/api_limits.h"
 
 namespace dllama {
@@ -77,6 +78,15 @@ class BoundedBuilder : public ApiJson::json_sax_t {
   size_t count_ = 0;
 };
 
+/// For these slips the parser would name one character, and not the cause.
+void check_start(std::string_view body) {
+  if (body.substr(0, 4).find('\0') != std::string_view::npos) refuse_body("seems to be UTF-16; send it as UTF-8");
+  const size_t start = body.find_first_not_of("\xEF\xBB\xBF \t\r\n");
+  if (start == std::string_view::npos) refuse_body("is empty, and must be a JSON object");
+  if (body[start] != '{')
+    refuse_body(fmt::format("must be a JSON object, but starts with {}", printable(body.substr(start, 40))));
+}
+
 const char* type_of(unsigned status) {
   if (status >= 500) return "server_error";
   if (status == 429) return "rate_limit_error";
@@ -86,14 +96,18 @@ const char* type_of(unsigned status) {
 }  // namespace
 
 ApiJson parse_body(std::string_view body) {
+  check_start(body);
   BoundedBuilder builder;
   ApiJson::sax_parse(body, &builder);
-  ApiJson value = builder.take();
-  if (!value.is_object()) refuse_body("must be a JSON object");
-  return value;
+  return builder.take();
 }
 
 std::string to_text(const ApiJson& value) { return value.dump(-1, ' ', false, ApiJson::error_handler_t::replace); }
+
+std::string with_member(std::string object, std::string_view key, std::string_view value) {
+  object.back() = ',';
+  return std::move(object.append("\"").append(key).append("\":").append(value).append("}"));
+}
 
 std::string error_text(const ApiError& error) {
   return to_text({{"error",
@@ -155,7 +169,9 @@ void Field::refuse(std::string_view complaint, const char* code) const {
 void Field::expect(bool is_right, std::string_view kind) const {
   if (is_right) return;
   if (value_->is_null()) refuse("is missing", "missing_required_parameter");
-  refuse(fmt::format("must be {}", kind), "invalid_type");
+  refuse(fmt::format("must be {}, not {}", kind,
+                     value_->is_number() ? to_text(*value_) : fmt::format("a JSON {}", value_->type_name())),
+         "invalid_type");
 }
 
 }  // namespace dllama

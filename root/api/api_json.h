@@ -2,7 +2,6 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +17,8 @@ ApiJson parse_body(std::string_view body);
 
 /// Always valid UTF-8.
 std::string to_text(const ApiJson& value);
+/// Adds to the text of an object that has members. A large value takes far less memory as text than as an ApiJson.
+std::string with_member(std::string object, std::string_view key, std::string_view value);
 std::string error_text(const ApiError& error);
 
 /// A value in a request, with its name. A missing value is null. Reading one as what it is not throws ApiError.

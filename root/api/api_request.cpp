@@ -10,6 +10,8 @@ namespace dllama {
 namespace {
 
 constexpr size_t kDefaultTextTokens = 16;
+/// Beyond this, a number with a point or an exponent may not be the whole number that was written.
+constexpr int64_t kMostExact = int64_t{1} << 53U;
 
 /// Fields of OpenAI's, llama.cpp's and vLLM's that would change the answer, each with the value that does not.
 constexpr std::string_view kUnsupported = R"({
@@ -38,8 +40,16 @@ void read_biases(const Field& biases, SamplerSettings& sampler) {
     Token token = 0;
     const auto [end, failure] = std::from_chars(key.data(), key.data() + key.size(), token);
     if (failure != std::errc() || end != key.data() + key.size()) biases.refuse("must have token ids as its keys");
-    sampler.biases[token] = biases[key].number(-100, 100);
+    if (const Field bias = biases[key]) sampler.biases[token] = bias.number(-100, 100);
   }
+}
+
+/// -1 asks for the default.
+std::optional<uint64_t> read_seed(const Field& field) {
+  if (field.json().is_number_unsigned()) return field.json().get<uint64_t>();
+  const int64_t seed =
+      field.json().is_number_integer() ? field.json().get<int64_t>() : field.integer(-kMostExact, kMostExact);
+  return seed == -1 ? std::nullopt : std::optional<uint64_t>(seed);
 }
 
 void read_sampler(const Field& body, SamplerSettings& sampler) {
@@ -52,17 +62,14 @@ void read_sampler(const Field& body, SamplerSettings& sampler) {
   if (const Field field = body["min_p"]) sampler.min_p = field.number(0, 1);
   if (const Field field = body["presence_penalty"]) sampler.presence_penalty = field.number(-2, 2);
   if (const Field field = body["frequency_penalty"]) sampler.frequency_penalty = field.number(-2, 2);
-  if (const Field field = body["seed"]) {
-    if (!field.json().is_number_integer()) field.refuse("must be a whole number of 64 bits", "invalid_type");
-    if (field.json().is_number_unsigned() || field.json() != -1) sampler.seed = field.json().get<uint64_t>();
-  }
+  if (const Field field = body["seed"]) sampler.seed = read_seed(field).value_or(sampler.seed);
   read_biases(body["logit_bias"], sampler);
 }
 
 size_t read_most_tokens(const Field& body, Route route) {
   for (const char* key : {"max_completion_tokens", "max_tokens", "n_predict"}) {
     const Field field = body[key];
-    if (field) return field.json() == -1 ? SIZE_MAX : field.integer(1, int64_t{1} << 53U);
+    if (field) return field.json() == -1 ? SIZE_MAX : field.integer(1, kMostExact);
   }
   return route == Route::Text ? kDefaultTextTokens : SIZE_MAX;
 }
@@ -70,6 +77,7 @@ size_t read_most_tokens(const Field& body, Route route) {
 std::vector<std::string> read_stops(const Field& field) {
   std::vector<std::string> stops;
   for (const Field& stop : field.json().is_string() ? std::vector{field} : field.list(kMostStops)) {
+    if (!stop) continue;
     if (stop.text().size() > kLongestStop) stop.refuse(fmt::format("is over the limit of {} bytes", kLongestStop));
     if (!stop.text().empty()) stops.push_back(stop.text());
   }

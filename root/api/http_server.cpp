@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "common/system/function_ref.h"
@@ -22,13 +23,20 @@ ApiError body_too_large() {
   return {413, "request_too_large", fmt::format("the body is over the limit of {} MB", kMostBodyBytes >> 20U)};
 }
 
+/// They come of joining a base URL and a path.
+std::string without_spare_slashes(std::string path) {
+  path.erase(std::unique(path.begin(), path.end(), [](char a, char b) { return a == '/' && b == '/'; }), path.end());
+  if (path.size() > 1 && path.back() == '/') path.pop_back();
+  return path;
+}
+
 /// One request, from its headers to the end of its response.
 class Transaction {
  public:
   Transaction(HttpHandler& handler, MHD_Connection* connection, const char* path, std::string_view method)
       : handler_(handler), connection_(connection) {
     request_.method = method == "HEAD" ? "GET" : method;
-    request_.path = path;
+    request_.path = without_spare_slashes(path);
     request_.socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     const MHD_KeyValueIterator add = [](void* headers, MHD_ValueKind, const char* name, const char* value) {
       static_cast<HttpHeaders*>(headers)->emplace(lower_case(name), value != nullptr ? value : "");

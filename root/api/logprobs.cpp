@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/system/function_ref.h"
 #include "root/api/api_json.h"
 #include "root/text/utf8.h"
 
@@ -32,37 +33,45 @@ std::vector<Candidate> possible_best(const Generated& generated) {
   return best;
 }
 
-}  // namespace
-
-ApiJson chat_logprobs(std::span<const Generated> tokens, const Tokenizer& tokenizer) {
-  ApiJson content = ApiJson::array();
-  for (const Generated& generated : tokens) {
-    ApiJson entry = entry_of(generated.token, generated.logprob, tokenizer);
-    ApiJson& top = entry["top_logprobs"] = ApiJson::array();
-    for (const Candidate& candidate : possible_best(generated))
-      top.push_back(entry_of(candidate.token, candidate.logit, tokenizer));
-    content.push_back(std::move(entry));
-  }
-  return {{"content", std::move(content)}};
+/// Only one token's entry is an ApiJson at a time.
+std::string list_of(std::span<const Generated> tokens, FunctionRef<ApiJson(const Generated&)> entry) {
+  std::string list = "[";
+  for (const Generated& generated : tokens) list.append(list.size() > 1 ? "," : "").append(to_text(entry(generated)));
+  return std::move(list.append("]"));
 }
 
-ApiJson text_logprobs(std::span<const Generated> tokens, const Tokenizer& tokenizer, size_t& offset) {
-  ApiJson::array_t names, logprobs, tops, offsets;
-  for (const Generated& generated : tokens) {
-    names.emplace_back(name_of(generated.token, tokenizer));
-    logprobs.emplace_back(generated.logprob);
-    ApiJson& top = tops.emplace_back(ApiJson::object());
+}  // namespace
+
+std::string chat_logprobs(std::span<const Generated> tokens, const Tokenizer& tokenizer) {
+  return R"({"content":)" +
+         list_of(tokens,
+                 [&](const Generated& generated) {
+                   ApiJson entry = entry_of(generated.token, generated.logprob, tokenizer);
+                   ApiJson& top = entry["top_logprobs"] = ApiJson::array();
+                   for (const Candidate& candidate : possible_best(generated))
+                     top.push_back(entry_of(candidate.token, candidate.logit, tokenizer));
+                   return entry;
+                 }) +
+         "}";
+}
+
+std::string text_logprobs(std::span<const Generated> tokens, const Tokenizer& tokenizer, size_t& offset) {
+  const auto name = [&](const Generated& generated) { return ApiJson(name_of(generated.token, tokenizer)); };
+  const auto logprob = [](const Generated& generated) { return ApiJson(generated.logprob); };
+  const auto best = [&](const Generated& generated) {
+    ApiJson top = ApiJson::object();
     for (const Candidate& candidate : possible_best(generated))
       top.emplace(name_of(candidate.token, tokenizer), candidate.logit);
     top.emplace(name_of(generated.token, tokenizer), generated.logprob);
-    offsets.emplace_back(offset);
-    offset += std::ranges::count_if(tokenizer.text_of(generated.token),
-                                    [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
-  }
-  return {{"tokens", std::move(names)},
-          {"token_logprobs", std::move(logprobs)},
-          {"top_logprobs", std::move(tops)},
-          {"text_offset", std::move(offsets)}};
+    return top;
+  };
+  const auto start = [&](const Generated& generated) {
+    const size_t characters = std::ranges::count_if(tokenizer.text_of(generated.token),
+                                                    [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
+    return ApiJson(std::exchange(offset, offset + characters));
+  };
+  return fmt::format(R"({{"tokens":{},"token_logprobs":{},"top_logprobs":{},"text_offset":{}}})", list_of(tokens, name),
+                     list_of(tokens, logprob), list_of(tokens, best), list_of(tokens, start));
 }
 
 }  // namespace dllama

@@ -36,8 +36,11 @@ constexpr std::array<Endpoint, 7> kEndpoints{{
 const Endpoint& endpoint_of(const HttpRequest& request) {
   const std::string path = request.path.starts_with(kOneModel) ? "/v1/models" : request.path;
   const auto* found = std::ranges::find(kEndpoints, path, &Endpoint::path);
-  if (found == kEndpoints.end())
-    throw ApiError(404, "unknown_url", fmt::format("there is no {}; the API is under /v1", path.substr(0, 100)));
+  if (found == kEndpoints.end()) {
+    std::string paths;
+    for (const Endpoint& endpoint : kEndpoints) paths.append(" ").append(endpoint.path);
+    throw ApiError(404, "unknown_url", fmt::format("there is no {}; this server has{}", path.substr(0, 100), paths));
+  }
   if (request.method != found->method && request.method != "OPTIONS") {
     throw ApiError(405, "method_not_allowed", fmt::format("{} takes only {}", path, found->method));
   }
@@ -95,6 +98,10 @@ void Routes::admit(const HttpRequest& request) {
   settings_.access.check_site(request.headers);
   const Endpoint& endpoint = endpoint_of(request);
   if (endpoint.needs_key && request.method != "OPTIONS") settings_.access.check_key(request.headers);
+  if (const auto coding = request.headers.find("content-encoding");
+      coding != request.headers.end() && coding->second != "identity") {
+    throw ApiError(415, "unsupported_encoding", "this server takes no Content-Encoding; send the body as it is");
+  }
   if (request.method == "POST") return dispatcher_.check_room();
   if (request.headers.contains("transfer-encoding") ||
       (request.headers.contains("content-length") && request.headers.at("content-length") != "0")) {

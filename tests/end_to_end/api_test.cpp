@@ -118,6 +118,24 @@ TEST_F(Api, RefusalsComeBeforeAnyStreamAndTheNextRequestWorks) {
   EXPECT_EQ(server.send({"/v1/models/a%20mod%C3%A8l"}).json()["id"], "a modèl");
 }
 
+TEST_F(Api, ARequestGivesTheSameAnswerHoweverItIsSavedAndSent) {
+  const ApiServer server(flags() + Words{"--api-key", "sesame\r"});
+  const Words key{"Authorization: Bearer  sesame "};
+  const std::string expected = content_of(server.send({kChat, body_with(), key}));
+  const std::string saved =
+      "\uFEFF {\r\n\t\"seed\": 1.0, \"max_tokens\": 8e0,\r\n"
+      R"("stop": [null], "logit_bias": {"5": null}, "messages": [{"content": "Hi", "name": null, "role": "user"}]})"
+      "\r\n";
+  for (const HttpCall& call : std::vector<HttpCall>{{kChat, saved, key},
+                                                    {kChat, body_with(), key + Words{"Transfer-Encoding: chunked"}},
+                                                    {kChat, body_with(), key + Words{"Content-Type: text/plain"}},
+                                                    {"/v1//chat/completions/?api-version=1", body_with(), key}}) {
+    EXPECT_EQ(content_of(server.send(call)), expected) << call.path;
+  }
+  expect_error(server.send({kChat, body_with(), key + Words{"Content-Encoding: gzip"}}), 415, "unsupported_encoding");
+  EXPECT_TRUE(holds(server.send({"/chat/completions", body_with(), key}).body, kChat));
+}
+
 TEST_F(Api, TextStaysTextAndEveryChunkIsValid) {
   const ApiServer server(flags());
   const auto prompt_size = [&](const char* text) {

@@ -100,11 +100,12 @@ TEST(ApiRequests, WhatIsWrongOrNotImplementedIsNamed) {
            {R"("audio": {})", "audio is not supported"},
            {R"("modalities": ["text", "audio"])", "modalities"},
            {R"("functions": [{}])", "functions"},
-           {R"("temperature": "hot")", "temperature must be a number"},
+           {R"("temperature": "hot")", "temperature must be a number, not a JSON string"},
            {R"("top_p": 1.5)", "top_p must be from 0 to 1"},
            {R"("max_tokens": 0)", "max_tokens"},
            {R"("max_tokens": 1e300)", "max_tokens"},
-           {R"("max_tokens": 1.5)", "whole number"},
+           {R"("max_tokens": 1.5)", "whole number, not 1.5"},
+           {R"("seed": 1e19)", "seed must be from"},
            {R"("stream": 1)", "stream must be true or false"},
            {R"("top_logprobs": 2)", "needs logprobs"},
            {R"("logit_bias": {"the": 1})", "token ids"},
@@ -121,9 +122,12 @@ TEST(ApiRequests, WhatIsWrongOrNotImplementedIsNamed) {
     expect_refusal(chat_with(fields), words);
   }
   expect_refusal(with_part(R"({"type": "input_audio"})"), "messages[0].content[0].type");
-  for (const char* body : {"", "{", "{} x", "{\"a\": \"\xFF\"}", R"({"a": "\ud800"})", R"({"a": 1e999})"})
+  for (const char* body : {"{", "{} x", "{\"a\": \"\xFF\"}", R"({"a": "\ud800"})", R"({"a": 1e999})"})
     expect_refusal(body, "not valid JSON");
   expect_refusal("[]", "must be a JSON object");
+  expect_refusal("\r\n", "is empty");
+  expect_refusal("request.json", "starts with request.json");
+  expect_refusal(std::string("\xFF\xFE{\0}\0", 6), "UTF-16");
 }
 
 TEST(ApiRequests, ImagesComeOnlyFromDataUrls) {
