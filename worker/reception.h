@@ -33,7 +33,7 @@ class Reception {
   Reception& operator=(const Reception&) = delete;
   ~Reception();
 
-  [[nodiscard]] Address address() const { return listener_.address(); }
+  [[nodiscard]] const Listener& listener() const { return listener_; }
   [[nodiscard]] const Identity& identity() const { return identity_; }
 
   /// Ends the previous root's session, and waits for the next root.

@@ -15,7 +15,11 @@ void run_worker(const WorkerOptions& options) {
   });
   notice("Worker: {}", node.info().summary());
   notice("Key: {}", reception.identity().fingerprint());
-  notice("Listening on {}", reception.address().text());
+  notice("Listening on {}", reception.listener().address().text());
+  std::string names;
+  for (const Address& address : reception.listener().reachable_addresses())
+    names += (names.empty() ? "" : " or ") + address.text();
+  notice("Waiting for a root, such as dllama chat, with --workers {}", names);
   for (;;) {
     Caller root = reception.next_root();
     notice("Serving the root at {}", root.address.host);

@@ -16,7 +16,7 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
-/// Reads HOST, HOST:PORT, IPV6 or [IPV6]:PORT. Throws UsageError.
-Address parse_address(std::string_view text);
+/// Reads HOST, HOST:PORT, IPV6 or [IPV6]:PORT, alone or as a tcp:// or http:// URL. Throws UsageError.
+Address parse_address(std::string_view text, uint16_t default_port = kDefaultPort);
 
 }  // namespace dllama

@@ -126,7 +126,9 @@ Connection connect_tcp(const Address& address, Clock::duration timeout) {
     failure = link->connect(entry.endpoint(), timeout / static_cast<int>(endpoints.size()));
     if (!failure) return {std::move(link), to_address(entry.endpoint())};
   }
-  throw LinkError("{}", failure.message());
+  throw LinkError("{}; {}", failure.message(),
+                  failure == asio::error::connection_refused ? "is dllama worker running there, on that port?"
+                                                             : "check the address, the network and any firewall");
 }
 
 bool is_loopback(const std::string& numeric_host) {
@@ -191,14 +193,27 @@ Listener::Listener(const Address& address) : state_(std::make_unique<State>()) {
     acceptor.bind(endpoint);
     acceptor.listen();
   } catch (const asio::system_error& failure) {
-    throw Error("cannot listen on {}: {}", address.host.empty() ? fmt::format("port {}", address.port) : address.text(),
-                failure.code().message());
+    throw Error("cannot listen on {}: {}{}",
+                address.host.empty() ? fmt::format("port {}", address.port) : address.text(), failure.code().message(),
+                failure.code() == asio::error::address_in_use ? "; stop what uses it, or give another --port" : "");
   }
 }
 
 Listener::~Listener() = default;
 
 Address Listener::address() const { return to_address(state_->acceptor.local_endpoint()); }
+
+std::vector<Address> Listener::reachable_addresses() const {
+  const tcp::endpoint own = state_->acceptor.local_endpoint();
+  if (!own.address().is_unspecified()) return {address()};
+  std::vector<Address> addresses;
+  for_each_own_address([&](const ifaddrs& entry, int family) {
+    if (family == AF_INET && (entry.ifa_flags & (IFF_LOOPBACK | IFF_RUNNING)) == IFF_RUNNING)
+      addresses.push_back(to_address({asio::ip::address_v6(bytes_of(entry.ifa_addr)), own.port()}));
+  });
+  if (addresses.empty()) addresses.push_back({"127.0.0.1", own.port()});
+  return addresses;
+}
 
 int Listener::descriptor() const { return state_->acceptor.native_handle(); }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-
 #include <vector>
+
 #include "common/net/address.h"
 #include "common/net/link.h"
 
@@ -14,7 +14,7 @@ struct Connection {
   Address peer;
 };
 
-/// Tries each address of the host. Throws LinkError with the cause alone.
+/// Tries each address of the host. Throws LinkError with the cause and what to check.
 Connection connect_tcp(const Address& address, Clock::duration timeout);
 
 bool is_loopback(const std::string& numeric_host);
@@ -31,6 +31,8 @@ class Listener {
   ~Listener();
 
   [[nodiscard]] Address address() const;
+  /// What callers can name: its own address, or if that stands for all, one for each IPv4 network of this machine.
+  [[nodiscard]] std::vector<Address> reachable_addresses() const;
   [[nodiscard]] int descriptor() const;
 
   /// Never blocks: the link is null when nobody is waiting.

@@ -20,6 +20,10 @@ struct HubName {
   std::string tag;
 };
 
+bool has_file_extension(const Path& name) {
+  return std::set<Path>{".gguf", ".m", ".t", ".bin", ".json", ".safetensors"}.contains(name.extension());
+}
+
 /// A path that exists comes first, and a mistyped one is not looked for on the hub.
 std::optional<HubName> hub_name_of(std::string source) {
   if (fs::exists(fs::symlink_status(source))) return std::nullopt;
@@ -30,8 +34,7 @@ std::optional<HubName> hub_name_of(std::string source) {
   const std::string repository = source.substr(0, colon);
   if (!is_hub_name(repository)) return std::nullopt;
   if (colon != std::string::npos && colon + 1 < source.size()) return HubName{repository, source.substr(colon + 1)};
-  if (std::set<Path>{".gguf", ".m", ".t", ".bin", ".json", ".safetensors"}.contains(Path(source).extension()))
-    return std::nullopt;
+  if (has_file_extension(source)) return std::nullopt;
   return HubName{repository, lower_case(repository).ends_with("-gguf") ? "Q4_K_M" : ""};
 }
 
@@ -90,6 +93,11 @@ Path fetch_gguf(const HubName& name) {
 
 Path file_for(const std::string& source) {
   const std::optional<HubName> name = hub_name_of(source);
+  if (!name && source.find('/') == std::string::npos && !has_file_extension(source) && !fs::exists(source)) {
+    std::string names;
+    for (const ShortName& entry : kShortNames) names.append(" ").append(entry.name);
+    throw Error("{} is not a file here, a hub name such as owner/repo, or one of the short names:{}", source, names);
+  }
   return name && !name->tag.empty() ? fetch_gguf(*name) : Path(source);
 }
 

@@ -108,7 +108,7 @@ class ChatCommand : public testing::Test {
 TEST_F(ChatCommand, APipeGetsOnlyAnswersAndLaterTurnsComputeOnlyNewTokens) {
   const Workers workers(1);
   const Outcome outcome =
-      piped(std::string(99, 'a') + "\n\n  \nWhy?\r\nlast", workers.flags() + Words{"--split", "even"});
+      piped("\uFEFF" + std::string(99, 'a') + "\n\n  \nWhy?\r\nlast", workers.flags() + Words{"--split", "even"});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.out, "Hello there.\nYes!\nHello there.\n");
   EXPECT_TRUE(holds(outcome.err, "prompt 101 tokens, 0 cached"));

@@ -111,6 +111,33 @@ TEST_F(CommandLine, DistributedLlamasCommandsRunUnchanged) {
   EXPECT_TRUE(holds(outcome.err, workers.addresses()[1].text() + ": "));
 }
 
+TEST_F(CommandLine, WorkerListsAreReadAsPeopleSaveAndPasteThem) {
+  const Workers workers(2);
+  const std::string first = workers.addresses()[0].text();
+  const std::string second = workers.addresses()[1].text();
+  for (const std::string& list :
+       {fmt::format("\uFEFF{}\r\n{}\r\n", first, second), fmt::format(" {} ,\u00A0{}, ", first, second),
+        fmt::format("tcp://{};http://{}/", first, second)}) {
+    const json nodes = json_of(inference() + Words{"--split", "even", "--workers", list})["nodes"];
+    ASSERT_EQ(nodes.size(), 3) << list;
+    EXPECT_EQ(nodes[1]["address"], first);
+    EXPECT_EQ(nodes[2]["address"], second);
+  }
+}
+
+TEST_F(CommandLine, AWorkerSaysHowToNameIt) {
+  Process worker({"worker", "--host", "tcp://127.0.0.1:9990", "--port", "0", "--nthreads", "1", "--cache-size", "0"});
+  const std::string name = worker.await_output("--workers ");
+  EXPECT_EQ(json_of(inference() + Words{"--split", "even", "--workers", name})["nodes"][1]["address"], name);
+}
+
+TEST_F(CommandLine, EverySubcommandHasHelpWithAnExample) {
+  for (const std::string name : {"worker", "chat", "serve", "inference", "bench", "plan", "perplexity", "tokenize",
+                                 "convert", "info", "trust", "forget"}) {
+    EXPECT_TRUE(holds(run_dllama({"help", name}).out, "Examples:\n  dllama " + name + " "));
+  }
+}
+
 TEST_F(CommandLine, PromptFilesAreReadAsPeopleSaveThem) {
   const auto tokenize = [&](std::string_view content) {
     write_file_atomically(folder_ / "prompt", content);
@@ -162,8 +189,10 @@ TEST_F(CommandLine, EachMistakeIsOneLineAndAStatus) {
   write_dllama_tokenizer(test_tokens(2000), folder_ / "other.t");
   const std::vector<std::tuple<Words, int, std::string>> cases{
       {{}, 2, "name a subcommand"},
-      {{"infer"}, 2, "infer"},
-      {{"inference", "--prompt", "Hi"}, 2, "--model"},
+      {{"infer", "--model", file_}, 2, "'infer' is not a subcommand; they are worker, chat"},
+      {{"info", "--model", "smolm2-360m"}, 1, "short names: smollm2-360m"},
+      {inference() + Words{"--workers", "host", "9990"}, 2, "a port follows a colon"},
+      {{"inference", "--prompt", "Hi"}, 2, "--model is required (see dllama inference --help)"},
       {{"inference", "--model", file_}, 2, "--prompt"},
       {inference() + Words{"--stepz", "1"}, 2, "--stepz"},
       {inference("-3"), 2, "--steps: '-3'"},

@@ -30,8 +30,8 @@ TEST_F(Failures, AnUnreachableWorkerIsNamed) {
   Workers workers(1);
   workers[0].signal(SIGTERM);
   EXPECT_EQ(workers[0].wait().status, 0);
-  EXPECT_EQ(run_dllama(on(workers)).err,
-            "dllama: cannot reach worker " + workers.addresses()[0].text() + ": Connection refused\n");
+  EXPECT_EQ(run_dllama(on(workers)).err, "dllama: cannot reach worker " + workers.addresses()[0].text() +
+                                             ": Connection refused; is dllama worker running there, on that port?\n");
 }
 
 TEST_F(Failures, AWorkerListedTwiceIsNamedUnderEitherName) {

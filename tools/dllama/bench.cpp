@@ -137,6 +137,8 @@ void BenchCommand::run() const {
 }  // namespace
 
 extern const Subcommand kBench{"bench", "Measure tokens/s against the number of workers",
-                               "--shape llama-8b --workers a,b,c --svg chart.svg", define<BenchCommand>};
+                               "--shape llama-1b\n"
+                               "--shape llama-8b --workers 192.168.1.2,192.168.1.3 --svg chart.svg",
+                               define<BenchCommand>};
 
 }  // namespace dllama

@@ -151,7 +151,7 @@ class Chat {
       print_dimmed("This is a new chat.\n");
     } else if (command == "/image") {
       attach(file_named(std::string_view(message).substr(command.size())));
-    } else if (command == "/exit") {
+    } else if (command == "/exit" || command == "/quit" || command == "/bye") {
       has_ended_ = true;
     } else if (command == "/help" || command == "/?") {
       print_text(stderr, kHelp);
@@ -161,9 +161,9 @@ class Chat {
   }
 
   void attach(const std::string& name) {
-    if (vision_ == nullptr) throw Error("{} has no vision tower; give a GGUF model's with --mmproj", options_.model);
+    Vision& vision = engine_.vision();
     const MappedFile file(name);
-    blame_on(name, [&] { conversation_.attach(vision_->prepare(file.bytes()), scheduler_.context()); });
+    blame_on(name, [&] { conversation_.attach(vision.prepare(file.bytes()), scheduler_.context()); });
     print_dimmed(fmt::format("{} goes with the next message.\n", name));
   }
 
@@ -246,6 +246,8 @@ struct ChatCommand {
 }  // namespace
 
 extern const Subcommand kChat{"chat", "Talk with a model",
-                              "--model HuggingFaceTB/SmolLM2-360M-Instruct --workers host:9990", define<ChatCommand>};
+                              "--model smollm2-360m\n"
+                              "--model smollm2-1.7b --workers 192.168.1.2,192.168.1.3",
+                              define<ChatCommand>};
 
 }  // namespace dllama

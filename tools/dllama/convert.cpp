@@ -30,6 +30,8 @@ struct ConvertCommand {
 }  // namespace
 
 extern const Subcommand kConvert{"convert", "Write any model that dllama reads as one GGUF file",
-                                 "--model model.m --tokenizer tokenizer.t --output model.gguf", define<ConvertCommand>};
+                                 "--model smollm2-360m --weights-float-type q80 --output smollm2.gguf\n"
+                                 "--model model.m --tokenizer tokenizer.t --output model.gguf",
+                                 define<ConvertCommand>};
 
 }  // namespace dllama

@@ -37,6 +37,11 @@ Vision* Engine::load_vision() {
   return vision_.get();
 }
 
+Vision& Engine::vision() const {
+  if (!vision_) throw Error("{} has no vision tower; give a GGUF model's with --mmproj", options_.model);
+  return *vision_;
+}
+
 ChatTemplate Engine::load_chat_template() const {
   const Vocabulary& vocabulary = tokenizer_->vocabulary();
   const bool uses_fallback = vision_ && options_.chat_template.empty() && vocabulary.chat_template.empty();

@@ -21,6 +21,8 @@ class Engine {
 
   /// Loads the vision tower. Null if the model has none.
   Vision* load_vision();
+  /// Throws Error if `load_vision` found none.
+  [[nodiscard]] Vision& vision() const;
   /// After `load_vision`, if images are wanted. Throws Error if there is no template.
   [[nodiscard]] ChatTemplate load_chat_template() const;
 

@@ -6,6 +6,29 @@
 #include "common/system/report.h"
 
 namespace dllama {
+namespace {
+
+std::string describe_examples(const Subcommand& subcommand) {
+  std::string text = "Examples:";
+  for (const std::string& words : CLI::detail::split(subcommand.examples, '\n'))
+    text += fmt::format("\n  dllama {} {}", subcommand.name, words);
+  return text;
+}
+
+/// The last first, as the library takes them.
+std::vector<std::string> words_to_parse(int argc, const char* const* argv, const std::vector<std::string>& names) {
+  std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  if (argc > 0 && std::string_view(argv[0]).ends_with("dllama-api")) words.insert(words.begin(), "serve");
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  if (!words.empty() && !words[0].starts_with('-') && std::count(names.begin(), names.end(), words[0]) == 0)
+    throw UsageError("'{}' is not a subcommand; they are {}", printable(words[0]), CLI::detail::join(names, ", "));
+  return {words.rbegin(), words.rend()};
+}
+
+}  // namespace
 
 Flag& Flag::required() {
   option_->required();
@@ -75,24 +98,30 @@ void run_command_line(int argc, const char* const* argv, const std::vector<const
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(36);
   std::function<void()> chosen;
+  std::vector<std::string> names;
   for (const Subcommand* subcommand : subcommands) {
     CLI::App& command = *app.add_subcommand(subcommand->name, subcommand->purpose);
-    command.footer(fmt::format("Example:\n  dllama {} {}", subcommand->name, subcommand->example));
+    names.emplace_back(subcommand->name);
+    command.footer(describe_examples(*subcommand));
     Flags flags(command);
     command.callback([&chosen, subcommand, run = subcommand->define(flags)] {
       handle_interrupts(subcommand->is_service);
       chosen = run;
     });
   }
+  app.footer(
+      "Start with dllama worker on each machine but one, and dllama chat on the last.\n"
+      "dllama SUBCOMMAND --help lists its flags, with examples.");
   try {
-    app.parse(argc, argv);
+    app.parse(words_to_parse(argc, argv, names));
   } catch (const CLI::Success& request) {
     app.exit(request);
     return;
   } catch (const CLI::ParseError& failure) {
-    throw UsageError("{} (see --help)", failure.what());
+    const std::vector<CLI::App*> named = app.get_subcommands();
+    throw UsageError("{} (see dllama {}--help)", failure.what(), named.empty() ? "" : named[0]->get_name() + " ");
   }
-  if (!chosen) throw UsageError("name a subcommand, such as chat or worker (see --help)");
+  if (!chosen) throw UsageError("name a subcommand, such as chat or worker (see dllama --help)");
   chosen();
 }
 

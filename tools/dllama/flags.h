@@ -3,10 +3,10 @@
 
 #include <charconv>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include <memory>
 #include "common/system/error.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming): the library's name
@@ -76,7 +76,8 @@ class Flags {
 struct Subcommand {
   const char* name;
   const char* purpose;
-  const char* example;
+  /// The words after the name, with a line for each example.
+  const char* examples;
   /// Adds the flags, and returns what is to run once they are parsed.
   std::function<void()> (*define)(Flags& flags);
   /// Whether being stopped is its normal end.

@@ -114,8 +114,8 @@ void check_prompt_size(const Options& options, const ModelSpec& spec, size_t tok
 }
 
 /// The images and the text as a user's turn.
-Prompt ask_about_images(const Engine& engine, Vision& vision, const std::vector<std::string>& files,
-                        const std::string& text) {
+Prompt ask_about_images(const Engine& engine, const std::vector<std::string>& files, const std::string& text) {
+  Vision& vision = engine.vision();
   std::vector<PreparedImage> images;
   JsonOutput parts = JsonOutput::array();
   for (const std::string& file : files) {
@@ -153,12 +153,9 @@ struct InferenceCommand {
     const std::string text = read_prompt(options);
     Engine engine(options);
     Vision* vision = images.empty() ? nullptr : engine.load_vision();
-    if (vision == nullptr && !images.empty())
-      throw Error("{} has no vision tower; give a GGUF model's with --mmproj", options.model);
-    if (vision == nullptr && !options.chat_template.empty())
+    if (images.empty() && !options.chat_template.empty())
       notice("--chat-template has no effect on dllama inference without --image");
-    Prompt prompt =
-        vision != nullptr ? ask_about_images(engine, *vision, images, text) : Prompt{engine.tokenizer().encode(text)};
+    Prompt prompt = images.empty() ? Prompt{engine.tokenizer().encode(text)} : ask_about_images(engine, images, text);
     const size_t size = prompt.tokens.size();
     check_prompt_size(options, engine.spec(), size);
     Scheduler& scheduler =
@@ -204,7 +201,8 @@ struct InferenceCommand {
 
 extern const Subcommand kInference{
     "inference", "Continue a prompt, and time every token",
-    "--model HuggingFaceTB/SmolLM2-360M-Instruct --prompt \"Hello\" --steps 64 --workers host:9990",
+    "--model smollm2-360m --prompt \"Hello\" --steps 64\n"
+    "--model smollm2-1.7b --prompt \"Hello\" --steps 64 --workers 192.168.1.2,192.168.1.3",
     define<InferenceCommand>};
 
 }  // namespace dllama

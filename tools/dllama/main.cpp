@@ -11,9 +11,7 @@ extern const Subcommand kBench, kChat, kConvert, kForget, kInference, kInfo, kPe
 int main(int argc, char** argv) {
   using namespace dllama;
   try {
-    std::vector<const char*> words(argv, argv + argc);
-    if (argc > 0 && std::string_view(argv[0]).ends_with("dllama-api")) words.insert(words.begin() + 1, "serve");
-    run_command_line(static_cast<int>(words.size()), words.data(),
+    run_command_line(argc, argv,
                      {&kWorker, &kChat, &kServe, &kInference, &kBench, &kPlan, &kPerplexity, &kTokenize, &kConvert,
                       &kInfo, &kTrust, &kForget});
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)

@@ -61,11 +61,14 @@ class LineReader final : public MessageReader {
   std::optional<std::string> read() override {
     std::string line;
     for (std::optional<char> byte = input_.next(); byte != '\n'; byte = input_.next()) {
-      if (!byte) return line.empty() || Interruptible::signal() != 0 ? std::nullopt : std::optional(line);
+      if (!byte && (line.empty() || Interruptible::signal() != 0)) return std::nullopt;
+      if (!byte) break;
       if (line.size() == kMostLineBytes) throw Error("a line of the input is over {}", format_bytes(kMostLineBytes));
       line += *byte;
     }
     if (line.ends_with('\r')) line.pop_back();
+    if (constexpr std::string_view kByteOrderMark = "\uFEFF"; line.starts_with(kByteOrderMark))
+      line.erase(0, kByteOrderMark.size());
     return line;
   }
 

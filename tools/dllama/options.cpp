@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "common/system/report.h"
 #include "root/files/random_model.h"
 #include "tools/dllama/units.h"
 
@@ -40,6 +41,13 @@ void add_prompt_flags(Flags& flags, Options& options) {
 
 void add_json_flag(Flags& flags, Options& options) { flags.on_off("--json", "Print one JSON object", options.json); }
 
+void add_listen_flags(Flags& flags, Address& address, const std::string& host_help) {
+  flags.add("--host", "ADDRESS", host_help,
+            [&](const std::string& value) { address = parse_address(value, address.port); });
+  flags.number<uint16_t>("--port", fmt::format("The port to listen on (default: {}; 0 takes a free one)", address.port),
+                         address.port, 0, UINT16_MAX);
+}
+
 void add_node_flags(Flags& flags, NodeOptions& node) {
   flags.number<size_t>("--nthreads", "Threads (default: one for each usable physical core)", node.threads, 1, 1024);
   flags.text("--kernels", "NAME", "A kernel set from dllama info (default: the fastest)", node.kernels);
@@ -56,7 +64,8 @@ void add_cluster_flags(Flags& flags, Options& options) {
   flags
       .add("--workers", "HOST:PORT", "The workers, apart by spaces or commas (default port: 9990), or auto",
            [&](const std::string& value) {
-             for (const std::string_view part : split_list(value)) {
+             if (value.empty()) notice("--workers is given an empty list");
+             for (const std::string& part : split_list(value)) {
                if (part == "auto")
                  options.finds_workers = true;
                else

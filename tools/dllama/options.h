@@ -47,6 +47,8 @@ void add_tokenizer_flag(Flags& flags, Options& options);
 void add_weight_type_flag(Flags& flags, Options& options, const std::string& help);
 void add_prompt_flags(Flags& flags, Options& options);
 void add_json_flag(Flags& flags, Options& options);
+/// `address` holds the defaults.
+void add_listen_flags(Flags& flags, Address& address, const std::string& host_help);
 void add_node_flags(Flags& flags, NodeOptions& node);
 /// Those of the node too.
 void add_cluster_flags(Flags& flags, Options& options);

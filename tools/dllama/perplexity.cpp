@@ -62,6 +62,7 @@ void PerplexityCommand::run() const {
 }  // namespace
 
 extern const Subcommand kPerplexity{"perplexity", "Measure how well a model predicts a text",
-                                    "--model model.gguf --prompt-file text.txt", define<PerplexityCommand>};
+                                    "--model smollm2-360m --prompt-file /usr/share/common-licenses/GPL-3 --windows 2",
+                                    define<PerplexityCommand>};
 
 }  // namespace dllama

@@ -30,10 +30,7 @@ struct ServeCommand {
   Access access;
 
   void add_flags(Flags& flags) {
-    flags.text("--host", "ADDRESS", "The address to listen on (default: 127.0.0.1); any but loopback needs a key",
-               address.host);
-    flags.number<uint16_t>("--port", "The port to listen on (default: 8080; 0 takes a free one)", address.port, 0,
-                           UINT16_MAX);
+    add_listen_flags(flags, address, "The address to listen on (default: 127.0.0.1); any but loopback needs a key");
     flags.add("--api-key", "KEY", "What clients must send (default: DLLAMA_API_KEY, or one that is made if needed)",
               [&](const std::string& value) { access.key = parse_api_key(value); });
     flags
@@ -67,7 +64,8 @@ struct ServeCommand {
     Routes routes({access, options.sampler, options.has_seed}, model, dispatcher);
     const HttpServer server(listener, routes);
     notice("Listening on {}", listener.address().text());
-    notice("Chat at http://{0}/ or give clients http://{0}/v1", listener.address().text());
+    for (const Address& reachable : listener.reachable_addresses())
+      notice("Chat at http://{0}/ or give clients http://{0}/v1", reachable.text());
     dispatcher.run();
   }
 };
@@ -75,7 +73,8 @@ struct ServeCommand {
 }  // namespace
 
 extern const Subcommand kServe{"serve", "Serve OpenAI's API and a chat page",
-                               "--model HuggingFaceTB/SmolLM2-360M-Instruct --workers host:9990", define<ServeCommand>,
-                               true};
+                               "--model smollm2-360m\n"
+                               "--model smollm2-1.7b --workers 192.168.1.2,192.168.1.3 --host 0.0.0.0",
+                               define<ServeCommand>, true};
 
 }  // namespace dllama

@@ -27,7 +27,7 @@ void TokenizeCommand::run() const {
 
 }  // namespace
 
-extern const Subcommand kTokenize{"tokenize", "Show a text's token ids", "--model model.gguf --prompt \"Hello\"",
+extern const Subcommand kTokenize{"tokenize", "Show a text's token ids", "--model smollm2-360m --prompt \"Hello\"",
                                   define<TokenizeCommand>};
 
 }  // namespace dllama

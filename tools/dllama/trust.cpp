@@ -1,6 +1,7 @@
 #include "common/net/identity.h"
 #include "common/system/report.h"
 #include "root/cluster/known_workers.h"
+#include "root/text/utf8.h"
 #include "tools/dllama/flags.h"
 #include "tools/dllama/units.h"
 #include "worker/trusted_roots.h"
@@ -32,7 +33,8 @@ struct ForgetCommand {
   }
 
   void run() const {
-    const bool known = is_fingerprint(peer) ? unpair_root(peer) : forget_worker_key(parse_address(peer));
+    const std::string key = lower_case(peer);
+    const bool known = is_fingerprint(key) ? unpair_root(key) : forget_worker_key(parse_address(peer));
     if (!known) throw Error("{} is not a paired root's key or a known worker's address", peer);
     notice("Forgot {}", peer);
   }
@@ -43,7 +45,7 @@ struct ForgetCommand {
 extern const Subcommand kTrust{"trust", "Let another root use this machine's workers",
                                "6f1ed002ab5595859014ebf0951522d9a1b3c4d5", define<TrustCommand>};
 
-extern const Subcommand kForget{"forget", "Drop a pairing with a root, or a worker's remembered key", "host:9990",
-                                define<ForgetCommand>};
+extern const Subcommand kForget{"forget", "Drop a pairing with a root, or a worker's remembered key",
+                                "192.168.1.2:9990", define<ForgetCommand>};
 
 }  // namespace dllama

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <iterator>
 #include <map>
+#include <sstream>
 
 #include "common/model/plan.h"
 #include "root/text/utf8.h"
@@ -36,15 +38,11 @@ double parse_rate(std::string_view text) {
 
 }  // namespace
 
-std::vector<std::string_view> split_list(std::string_view text) {
-  constexpr std::string_view kSeparators = ", \t\r\n";
-  std::vector<std::string_view> parts;
-  for (size_t begin = text.find_first_not_of(kSeparators); begin != std::string_view::npos;) {
-    const size_t end = text.find_first_of(kSeparators, begin);
-    parts.push_back(text.substr(begin, end - begin));
-    begin = text.find_first_not_of(kSeparators, end);
-  }
-  return parts;
+std::vector<std::string> split_list(std::string_view text) {
+  std::string spaced(text);
+  for (const char* separator : {",", ";", "\uFEFF", "\u00A0", "\u200B"}) spaced = replace_all(spaced, separator, " ");
+  std::istringstream words(spaced);
+  return {std::istream_iterator<std::string>(words), {}};
 }
 
 uint64_t parse_bytes(std::string_view text) {
@@ -64,17 +62,17 @@ std::string parse_key(std::string_view text) {
 }
 
 LinkSpeed parse_link(std::string_view text) {
-  const std::vector<std::string_view> parts = split_list(text);
+  const std::vector<std::string> parts = split_list(text);
   if (parts.size() != 2) throw UsageError("'{}' should look like 100us,1gbit", text);
   return {parse_delay(parts[0]), parse_rate(parts[1])};
 }
 
 Survey parse_machines(std::string_view text) {
-  std::map<std::string_view, std::string_view> values{{"memory", ""},      {"read", ""},      {"gops", ""},
-                                                      {"delay", "100us"},  {"rate", "1gbit"}, {"count", "1"},
-                                                      {"gpu-memory", "0"}, {"gpu-read", "0"}, {"gpu-gops", "0"}};
-  for (const std::string_view part : split_list(text)) {
-    const std::string_view key = part.substr(0, part.find('='));
+  std::map<std::string, std::string> values{{"memory", ""},      {"read", ""},      {"gops", ""},
+                                            {"delay", "100us"},  {"rate", "1gbit"}, {"count", "1"},
+                                            {"gpu-memory", "0"}, {"gpu-read", "0"}, {"gpu-gops", "0"}};
+  for (const std::string& part : split_list(text)) {
+    const std::string key = part.substr(0, part.find('='));
     if (!values.contains(key) || key == part) {
       throw UsageError("'{}' should set memory, read, gops, delay, rate, count, gpu-memory, gpu-read or gpu-gops",
                        part);
@@ -85,7 +83,7 @@ Survey parse_machines(std::string_view text) {
     if (value.empty()) throw UsageError("'{}' does not set {}", text, key);
   }
   // An operation is a multiply or an add.
-  const auto speed_of = [&](std::string_view read, std::string_view gops) {
+  const auto speed_of = [&](const char* read, const char* gops) {
     return NodeSpeed{static_cast<double>(parse_bytes(values[read])), parse_quantity(values[gops], {{"", 0.5e9}}, "80")};
   };
   const NodeSpeed speed = speed_of("read", "gops");

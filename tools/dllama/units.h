@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,8 +10,8 @@
 
 namespace dllama {
 
-/// The non-empty parts between commas and white space.
-std::vector<std::string_view> split_list(std::string_view text);
+/// The non-empty parts between commas, semicolons and white space, a saved or pasted list's invisible marks too.
+std::vector<std::string> split_list(std::string_view text);
 
 /// Such as 512MB or 1.5G, in powers of 1,024.
 uint64_t parse_bytes(std::string_view text);

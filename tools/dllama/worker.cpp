@@ -10,15 +10,13 @@ struct WorkerCommand {
   WorkerOptions worker;
 
   void add_flags(Flags& flags) {
-    flags.text("--host", "ADDRESS", "The address to listen on (default: all)", worker.address.host);
-    flags.number<uint16_t>("--port", "The port to listen on (default: 9990; 0 takes a free one)", worker.address.port,
-                           0, UINT16_MAX);
+    add_listen_flags(flags, worker.address, "The address to listen on (default: all)");
     flags.add("--cache-size", "SIZE", "Disk space for weights (default: 32GB; 0 keeps none)",
               [&](const std::string& value) { worker.cache_bytes = parse_bytes(value); });
     flags
         .add("--trust", "KEY", "Serve only the roots with these keys (default: pair with the first root)",
              [&](const std::string& value) {
-               for (const std::string_view part : split_list(value)) worker.trusted_roots.push_back(parse_key(part));
+               for (const std::string& part : split_list(value)) worker.trusted_roots.push_back(parse_key(part));
                if (worker.trusted_roots.empty()) throw UsageError("no key is given");
              })
         .repeats();
@@ -31,6 +29,7 @@ struct WorkerCommand {
 
 }  // namespace
 
-extern const Subcommand kWorker{"worker", "Lend this machine to a root", "--port 9990", define<WorkerCommand>, true};
+extern const Subcommand kWorker{"worker", "Lend this machine to a root", "--port 9990\n--max-memory 6GB --nthreads 4",
+                                define<WorkerCommand>, true};
 
 }  // namespace dllama

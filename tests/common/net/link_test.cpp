@@ -12,8 +12,22 @@ TEST(Addresses, AreReadAsPeopleTypeThem) {
   EXPECT_EQ(parse_address("::1"), (Address{"::1", 9990}));
   EXPECT_EQ(parse_address("[::1]"), (Address{"::1", 9990}));
   EXPECT_EQ(parse_address("[::1]:7").text(), "[::1]:7");
-  for (const char* text : {"host:", "host:0", "host:70000", "host:12x", ":9990", "http://host:9990", "[::1"}) {
-    EXPECT_THROW(parse_address(text), UsageError) << text;
+  EXPECT_EQ(parse_address("tcp://Pi-4.local:7"), (Address{"pi-4.local", 7}));
+  EXPECT_EQ(parse_address("http://10.0.0.2/", 80), (Address{"10.0.0.2", 80}));
+  EXPECT_EQ(parse_address("[FE80::1%enP1s0]:7"), (Address{"fe80::1%enP1s0", 7}));
+  EXPECT_EQ(parse_address("fe80::1%eth0"), (Address{"fe80::1%eth0", 9990}));
+}
+
+TEST(Addresses, ThatAreMistypedAreRefusedWithTheCause) {
+  for (const auto& [texts, cause] : std::vector<std::pair<Words, std::string>>{
+           {{"host:", "host:0", "host:70000", "host:12x"}, "needs a port"},
+           {{":9990", "[::1", "pi@host", "'host'", "#", "https://host", "http://host:1/v1", "10.0.0.2/24"},
+            "should look like"},
+           {{"9990"}, "a port follows a colon"},
+           {{"10.0.2", "10.0.0.010", "10.0.0.256", "10.0.0.2.9990"}, "four numbers"},
+           {{"host::9990", "fd00:1:2:3:4:5:6:7:9990"}, "not an IPv6 address"},
+           {{"fe80::1", "[fe80::1]:7"}, "fe80::1%eth0"}}) {
+    for (const std::string& text : texts) EXPECT_TRUE(holds(error_of([&] { parse_address(text); }), cause)) << text;
   }
 }
 
