@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "common/system/function_ref.h"
 #include "root/api/api_json.h"
@@ -66,8 +67,7 @@ std::string text_logprobs(std::span<const Generated> tokens, const Tokenizer& to
     return top;
   };
   const auto start = [&](const Generated& generated) {
-    const size_t characters = std::ranges::count_if(tokenizer.text_of(generated.token),
-                                                    [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
+    const size_t characters = std::ranges::count_if(tokenizer.text_of(generated.token), std::not_fn(is_continuation));
     return ApiJson(std::exchange(offset, offset + characters));
   };
   return fmt::format(R"({{"tokens":{},"token_logprobs":{},"top_logprobs":{},"text_offset":{}}})", list_of(tokens, name),
