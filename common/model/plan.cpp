@@ -142,9 +142,27 @@ std::vector<Slice> slices_of(const ModelSpec& spec, const Shard& shard) {
   return slices;
 }
 
+void count_slices(const ModelSpec& spec, const Shard& shard, FunctionRef<void(const Slice&, size_t count)> visit) {
+  for (size_t index = 0; index < kRoles; ++index) {
+    const auto role = static_cast<Role>(index);
+    if (!spec.has(role) || role == Role::Embedding) continue;
+    const Range layers = index >= kModelRoles ? shard.layers : Range{0, shard.vocabulary.empty() ? 0U : 1U};
+    std::array<size_t, kWeightTypes.size()> counts{};
+    for (size_t layer = layers.begin; layer < layers.end; ++layer)
+      ++counts[static_cast<size_t>(spec.type({role, layer}))];
+    for (const WeightType type : kAllTypes) {
+      const size_t count = counts[static_cast<size_t>(type)];
+      if (count == 0) continue;
+      Slice slice = slice_of(spec, shard, {role, layers.begin});
+      slice.type = type;
+      if (slice.bytes() > 0) visit(slice, count);
+    }
+  }
+}
+
 uint64_t weight_bytes(const ModelSpec& spec, const Shard& shard) {
   uint64_t bytes = 0;
-  for (const Slice& slice : slices_of(spec, shard)) bytes += slice.packed_bytes();
+  count_slices(spec, shard, [&](const Slice& slice, size_t count) { bytes += count * slice.packed_bytes(); });
   return bytes;
 }
 

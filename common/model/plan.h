@@ -5,6 +5,7 @@
 
 #include "common/model/spec.h"
 #include "common/net/partial_sums.h"
+#include "common/system/function_ref.h"
 #include "kernels/range.h"
 
 namespace dllama {
@@ -78,6 +79,8 @@ struct Slice {
 
 /// All that a shard holds, in a fixed order and without empty slices.
 std::vector<Slice> slices_of(const ModelSpec& spec, const Shard& shard);
+/// The same slices, far faster: one stands for all layers in which its role has its type.
+void count_slices(const ModelSpec& spec, const Shard& shard, FunctionRef<void(const Slice&, size_t count)> visit);
 /// In a device's memory.
 uint64_t weight_bytes(const ModelSpec& spec, const Shard& shard);
 

@@ -29,14 +29,15 @@ void add_seconds(const ModelSpec& spec, const Shard& part, const NodeSpeed& spee
   // A GPU reads its weights again for every eight rows, until cuBLAS takes over at about the cost of eight such passes.
   const bool on_gpu = part.gpu_layers > 0;
   const size_t passes = !on_gpu ? 1 : rows <= gpu::kMostRowsWithoutBlas ? ceil_div(rows, 8) : 8;
-  for (const Slice& slice : slices_of(spec, part)) {
+  count_slices(spec, part, [&](const Slice& slice, size_t count) {
     const Role role = slice.id.role;
     const Work work = role < Role::AttentionNorm ? kOutput : role < Role::FeedForwardNorm ? kAttention : kFeedForward;
     const double products =
         work == kOutput || rows == 1 ? 0 : static_cast<double>(rows * products_per_row(spec, slice));
     const double bytes = bytes_read(spec, slice, rows) * static_cast<double>(work == kOutput ? 1 : passes);
-    seconds[work] += kOtherWork * std::max(bytes / speed.stream_bytes_per_second, products / speed.products_per_second);
-  }
+    seconds[work] += static_cast<double>(count) * kOtherWork *
+                     std::max(bytes / speed.stream_bytes_per_second, products / speed.products_per_second);
+  });
 }
 
 /// The slowest rank's time for each part, over all the stage's layers.
@@ -147,11 +148,11 @@ double bytes_read(const ModelSpec& spec, const Slice& slice, size_t rows) {
 
 double mixed_speed(const ModelSpec& spec, const NodeSpeed& speed) {
   double seconds = 0;
-  for (const Slice& slice : slices_of(spec, whole_model(spec))) {
-    seconds += bytes_read(spec, slice, 1) / speed.stream_bytes_per_second;
-    if (slice.id.role != Role::Output)
-      seconds += static_cast<double>(products_per_row(spec, slice)) / speed.products_per_second;
-  }
+  count_slices(spec, whole_model(spec), [&](const Slice& slice, size_t count) {
+    const auto products = static_cast<double>(slice.id.role == Role::Output ? 0 : products_per_row(spec, slice));
+    seconds += static_cast<double>(count) *
+               (bytes_read(spec, slice, 1) / speed.stream_bytes_per_second + products / speed.products_per_second);
+  });
   return 1 / seconds;
 }
 

@@ -79,8 +79,11 @@ std::optional<Plan> best_plan(const ModelSpec& spec, const PlanRequest& request,
            kTypicalTokens * predict_token_seconds(spec, plan, survey);
   };
   const bool knows_speeds = request.split.is_measured() && survey.size() > 1;
+  const bool has_gpu =
+      std::any_of(survey.begin(), survey.end(), [](const auto& node) { return node.free_gpu_memory > 0; });
   std::optional<Plan> best;
   for (const Recipe& recipe : kRecipes) {
+    if (recipe.gpu_favour != 1 && !has_gpu) continue;
     if ((request.split.cut != Split::Cut::Auto && request.split.cut != recipe.cut) || (best && !knows_speeds)) continue;
     const std::optional<Plan> plan = cut_model(spec, request, survey, recipe, true);
     if (plan && fits(spec, *plan, survey) && (!best || seconds(*plan) < seconds(*best))) best = plan;
@@ -141,36 +144,6 @@ Plan make_plan(const ModelSpec& spec, const PlanRequest& request, const Survey& 
   if (!plan) refuse(spec, request, survey);
   plan->validate(spec);
   return *plan;
-}
-
-std::optional<std::string> advise_fewer_nodes(const ModelSpec& spec, const PlanRequest& request, const Survey& survey,
-                                              const Plan& plan) {
-  constexpr double kClearGain = 1.1;
-  const double seconds = predict_token_seconds(spec, plan, survey);
-  double best_seconds = seconds / kClearGain;
-  std::optional<std::string> advice;
-  // A worker hurts either by its link or by its speed, so drop workers in each of the two orders.
-  const auto by_link = [](const SurveyedNode& a, const SurveyedNode& b) {
-    return a.link.delay_seconds < b.link.delay_seconds;
-  };
-  const auto by_speed = [](const SurveyedNode& a, const SurveyedNode& b) {
-    return std::max(a.speed.stream_bytes_per_second, a.gpu_speed.stream_bytes_per_second) >
-           std::max(b.speed.stream_bytes_per_second, b.gpu_speed.stream_bytes_per_second);
-  };
-  for (const auto order : {+by_link, +by_speed}) {
-    Survey kept = survey;
-    std::stable_sort(kept.begin() + 1, kept.end(), order);
-    for (std::string dropped; kept.size() > 1;) {
-      dropped += (dropped.empty() ? "" : ", ") + kept.back().name;
-      kept.pop_back();
-      const std::optional<Plan> smaller = best_plan(spec, {{}, request.context, request.exchange_type}, kept);
-      if (!smaller || predict_token_seconds(spec, *smaller, kept) >= best_seconds) continue;
-      best_seconds = predict_token_seconds(spec, *smaller, kept);
-      advice = fmt::format("Generation would be faster without {}: {:.1f} tokens/s predicted, against {:.1f}", dropped,
-                           1 / best_seconds, 1 / seconds);
-    }
-  }
-  return advice;
 }
 
 Survey settled_survey(Nodes& nodes, const ModelSpec& spec, const PlanRequest& request, bool remeasure) {

@@ -42,10 +42,6 @@ class DoesNotFit : public Error {
 /// A pure function. Throws DoesNotFit, or UsageError for a split that does not suit the nodes.
 Plan make_plan(const ModelSpec& spec, const PlanRequest& request, const Survey& survey);
 
-/// One line if generation is predicted to be clearly faster with only some of the workers.
-std::optional<std::string> advise_fewer_nodes(const ModelSpec& spec, const PlanRequest& request, const Survey& survey,
-                                              const Plan& plan);
-
 /// The cluster's kept survey, measured first if there is none or `remeasure` is set. Its free memory is brought up to
 /// date only where the kept figures would give a plan that does not fit, or that leaves much unused.
 Survey settled_survey(Nodes& nodes, const ModelSpec& spec, const PlanRequest& request, bool remeasure);

@@ -1,27 +1,14 @@
 #include "root/cluster/search.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "common/net/discovery.h"
 #include "common/system/report.h"
-#include "root/cluster/cost_model.h"
+#include "root/cluster/fewer_nodes.h"
 #include "root/cluster/known_workers.h"
 
 namespace dllama {
 namespace {
-
-double token_seconds(const ModelSpec& spec, const PlanRequest& request, const Survey& survey,
-                     const std::vector<size_t>& ranks) {
-  Survey kept;
-  for (const size_t rank : ranks) kept.push_back(survey[rank]);
-  try {
-    return predict_token_seconds(spec, make_plan(spec, request, kept), kept);
-  } catch (const Error&) {
-    return INFINITY;
-  }
-}
 
 /// Anyone can claim to trust this root, and a worker sees every prompt. So the root must know the worker's key too.
 std::vector<Address> find_paired_workers() {
@@ -39,26 +26,6 @@ std::vector<Address> find_paired_workers() {
 }
 
 }  // namespace
-
-std::vector<size_t> helpful_ranks(const ModelSpec& spec, const PlanRequest& request, const Survey& survey) {
-  constexpr double kLeastGain = 1.02;
-  std::vector<size_t> ranks(survey.size());
-  std::iota(ranks.begin(), ranks.end(), 0);
-  for (bool dropped = true; dropped;) {
-    const std::vector<size_t> all = ranks;
-    double to_beat = kLeastGain * token_seconds(spec, request, survey, all);
-    for (size_t index = 1; index < all.size(); ++index) {
-      std::vector<size_t> fewer = all;
-      std::erase(fewer, all[index]);
-      if (const double seconds = token_seconds(spec, request, survey, fewer); seconds < to_beat) {
-        to_beat = seconds;
-        ranks = fewer;
-      }
-    }
-    dropped = ranks != all;
-  }
-  return ranks;
-}
 
 std::vector<Address> find_helpful_workers(LocalNode& local, const ModelSpec& spec, const PlanRequest& request,
                                           bool remeasure) {

@@ -1,6 +1,7 @@
 #include "common/model/footprint.h"
 #include "common/system/report.h"
 #include "root/cluster/cost_model.h"
+#include "root/cluster/fewer_nodes.h"
 #include "root/cluster/shares.h"
 #include "tools/dllama/json_output.h"
 #include "tools/dllama/setup.h"

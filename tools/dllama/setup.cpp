@@ -5,6 +5,7 @@
 #include "common/model/footprint.h"
 #include "common/model/kv_cache.h"
 #include "common/system/report.h"
+#include "root/cluster/fewer_nodes.h"
 #include "root/cluster/search.h"
 #include "root/cluster/shares.h"
 #include "root/files/open.h"

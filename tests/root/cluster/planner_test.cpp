@@ -1,5 +1,6 @@
 #include "common/model/footprint.h"
 #include "root/cluster/cost_model.h"
+#include "root/cluster/fewer_nodes.h"
 #include "root/cluster/shares.h"
 #include "root/files/random_model.h"
 #include "tests/support/test_cluster.h"
@@ -83,6 +84,19 @@ TEST_F(Planner, SlowLinksGetLayersAndAdviceToDoWithout) {
   EXPECT_FALSE(plan({node("root", 1), far}).has_one_stage());
   const Survey mixed{node("root", 1), far, node("a", 1)};
   EXPECT_TRUE(holds(advise_fewer_nodes(spec_, {{}, 4096}, mixed, plan(mixed)).value_or(""), "faster without far:"));
+}
+
+TEST_F(Planner, CountsTheBytesOfMixedTypesAsTheirSlicesAddUp) {
+  ModelSpec spec = spec_;
+  for (size_t layer = 0; layer < spec.layers; layer += 3)
+    spec.tensor_types[TensorId{Role::Down, layer}.index()] = WeightType::Q6K;
+  for (const char* split : {"5,1,3", "layers:5,1,3"}) {
+    for (const Shard& shard : plan(Survey(3, node("n", 1)), split).shards) {
+      uint64_t bytes = 0;
+      for (const Slice& slice : slices_of(spec, shard)) bytes += slice.packed_bytes();
+      EXPECT_EQ(weight_bytes(spec, shard), bytes) << split;
+    }
+  }
 }
 
 TEST_F(Planner, SendsEarlyOnlyWhereThereIsWorkToHideOneHopBehind) {
