@@ -1,5 +1,7 @@
 #include "root/text/byte_pair.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <tuple>
 
@@ -12,6 +14,8 @@ namespace {
 constexpr size_t kWindow = 1024;
 
 uint64_t pair_key(Token left, Token right) { return uint64_t{left} << 32U | right; }
+
+uint64_t text_key(std::string_view text) { return XXH3_64bits(text.data(), text.size()) >> 1U; }
 
 struct PendingMerge {
   float rank;
@@ -26,37 +30,46 @@ struct PendingMerge {
 
 }  // namespace
 
-BytePairEncoder::BytePairEncoder(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {
+BytePairEncoder::BytePairEncoder(const Vocabulary& vocabulary)
+    : vocabulary_(vocabulary),
+      tokens_by_text_(vocabulary.tokens.size()),
+      merges_by_pair_(vocabulary.merges ? vocabulary.merges->size() : 0) {
   byte_tokens_.fill(kNoToken);
-  tokens_by_text_.reserve(vocabulary.tokens.size());
   for (Token token = 0; token < vocabulary.tokens.size(); ++token) {
     const TokenEntry& entry = vocabulary.tokens[token];
-    if (entry.kind == TokenKind::Normal) tokens_by_text_.emplace(entry.text, token);
+    if (entry.kind == TokenKind::Normal && find(entry.text) == kNoToken)
+      tokens_by_text_.add(text_key(entry.text), token);
     if (entry.text.size() == 1 && entry.kind == (vocabulary.sentence_piece ? TokenKind::Byte : TokenKind::Normal)) {
       byte_tokens_[static_cast<uint8_t>(entry.text[0])] = token;
     }
   }
   if (!vocabulary.merges) return;
-  merges_by_pair_.reserve(vocabulary.merges->size());
-  float rank = 0;
-  for (const auto& [left, right] : *vocabulary.merges) {
+  // Backwards, since of a pair that is listed twice the later counts.
+  for (size_t rank = vocabulary.merges->size(); rank-- > 0;) {
+    const auto& [left_text, right_text] = (*vocabulary.merges)[rank];
+    const Token left = find(left_text);
+    const Token right = find(right_text);
+    const Token token = find(left_text + right_text);
     // Merges that involve added tokens can never apply, since those are matched first.
-    const Token merged = find(left + right);
-    if (merged != kNoToken) merges_by_pair_.insert_or_assign(pair_key(find(left), find(right)), Merge{rank++, merged});
+    if (left == kNoToken || right == kNoToken || token == kNoToken || listed_merge(left, right)) continue;
+    merges_by_pair_.add(pair_key(left, right), {static_cast<float>(rank), token});
   }
 }
 
 Token BytePairEncoder::find(std::string_view text) const {
-  const auto entry = tokens_by_text_.find(text);
-  return entry == tokens_by_text_.end() ? kNoToken : entry->second;
+  const Token* found =
+      tokens_by_text_.find(text_key(text), [&](Token token) { return vocabulary_.tokens[token].text == text; });
+  return found == nullptr ? kNoToken : *found;
+}
+
+std::optional<BytePairEncoder::Merge> BytePairEncoder::listed_merge(Token left, Token right) const {
+  const Merge* found = merges_by_pair_.find(pair_key(left, right), [](Merge) { return true; });
+  return found == nullptr ? std::nullopt : std::optional(*found);
 }
 
 std::optional<BytePairEncoder::Merge> BytePairEncoder::find_merge(std::string_view word, const Symbol& left,
                                                                   const Symbol& right) const {
-  if (vocabulary_.merges) {
-    const auto entry = merges_by_pair_.find(pair_key(left.token, right.token));
-    return entry == merges_by_pair_.end() ? std::nullopt : std::optional(entry->second);
-  }
+  if (vocabulary_.merges) return listed_merge(left.token, right.token);
   if (vocabulary_.tokens[left.token].kind == TokenKind::Byte ||
       vocabulary_.tokens[right.token].kind == TokenKind::Byte) {
     return std::nullopt;

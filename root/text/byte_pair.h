@@ -4,9 +4,9 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "root/text/flat_table.h"
 #include "root/text/vocabulary.h"
 
 namespace dllama {
@@ -37,6 +37,7 @@ class BytePairEncoder {
   };
 
   [[nodiscard]] Token find(std::string_view text) const;
+  [[nodiscard]] std::optional<Merge> listed_merge(Token left, Token right) const;
   [[nodiscard]] std::optional<Merge> find_merge(std::string_view word, const Symbol& left, const Symbol& right) const;
   void cut_symbols(std::string_view word, std::vector<Symbol>& symbols) const;
   /// What the word merges into. Valid until this thread's next call.
@@ -44,8 +45,8 @@ class BytePairEncoder {
   void encode_in_windows(std::string_view word, std::vector<Token>& tokens) const;
 
   const Vocabulary& vocabulary_;
-  std::unordered_map<std::string_view, Token> tokens_by_text_;
-  std::unordered_map<uint64_t, Merge> merges_by_pair_;
+  FlatTable<Token> tokens_by_text_;
+  FlatTable<Merge> merges_by_pair_;
   std::array<Token, 256> byte_tokens_{};
 };
 

@@ -50,6 +50,7 @@ bool could_continue(std::string_view start) {
 }  // namespace
 
 Character first_character(std::string_view text) {
+  if (bytes_of(text)[0] < 0x80) return {text[0], 1};
   utf8proc_int32_t code = 0;
   const utf8proc_ssize_t size = utf8proc_iterate(bytes_of(text), static_cast<utf8proc_ssize_t>(text.size()), &code);
   return size > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(size)} : Character{std::nullopt, 1};

@@ -160,7 +160,7 @@ Value fill_fields(const MarkedText& pattern, const Arguments& arguments) {
 }  // namespace
 
 std::string_view character_at(std::string_view text, size_t at) {
-  return text.substr(at, static_cast<uint8_t>(text[at]) < 0x80 ? 1 : first_character(text.substr(at)).size);
+  return text.substr(at, first_character(text.substr(at)).size);
 }
 
 std::string_view left_stripped(std::string_view text) { return without_leading(text, is_space); }
