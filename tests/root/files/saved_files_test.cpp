@@ -40,7 +40,7 @@ class SavedFiles : public testing::Test {
   [[nodiscard]] std::string error_with(const char* name, const std::string& content) const {
     const std::string clean = read_file(model_ / name);
     write_file_atomically(model_ / name, content);
-    const std::string message = error_opening();
+    std::string message = error_opening();
     write_file_atomically(model_ / name, clean);
     return message;
   }
