@@ -57,8 +57,7 @@ void describe_model(const Options& options) {
     bytes_by_type[info(tensor.type).name] += spec.stack_size(id.role) * tensor.shape.rows * tensor.stride();
   }
   const Shard whole = whole_model(spec);
-  const size_t context =
-      options.max_seq_len > 0 ? context_limit(options, spec) : std::min(kDefaultContext, spec.context);
+  const size_t context = assumed_context(options, spec);
   const uint64_t needed = memory_needed(spec, whole, ceil_div(context, kPagePositions));
   const uint64_t cache_per_token = KvLayout(spec, whole).bytes(1) / kPagePositions;
   const bool has_tokenizer = model.has_tokenizer || !options.tokenizer.empty();
@@ -126,7 +125,7 @@ struct InfoCommand {
 
 }  // namespace
 
-extern const Subcommand kInfo{"info", "Describe this machine, or what a model holds and needs", "--model model.gguf",
-                              define<InfoCommand>};
+extern const Subcommand kInfo{"info", "Describe this machine, or what a model holds and needs",
+                              "--json\n--model smollm2-360m", define<InfoCommand>};
 
 }  // namespace dllama

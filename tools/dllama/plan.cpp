@@ -142,9 +142,7 @@ void print_as_json(const Outlook& outlook, size_t context) {
 
 void PlanCommand::run() const {
   const ModelSpec spec = load_spec(options);
-  const size_t limit = context_limit(options, spec);
-  const PlanRequest request{options.split, options.max_seq_len > 0 ? limit : std::min(limit, kDefaultContext),
-                            options.exchange_type};
+  const PlanRequest request{options.split, assumed_context(options, spec), options.exchange_type};
   const Survey survey = gather_survey(options, machines, spec, request);
   const Plan plan = make_plan(spec, request, survey);
   (options.json ? print_as_json : print_table)({spec, survey, plan}, request.context);
@@ -154,6 +152,8 @@ void PlanCommand::run() const {
 }  // namespace
 
 extern const Subcommand kPlan{"plan", "Show shares, memory and predicted speed without loading",
-                              "--shape llama-8b --machine memory=8GB,read=10GB,gops=150,count=4", define<PlanCommand>};
+                              "--shape llama-8b --machine memory=8GB,read=10GB,gops=150,count=4\n"
+                              "--model smollm2-1.7b --workers 192.168.1.2,192.168.1.3",
+                              define<PlanCommand>};
 
 }  // namespace dllama

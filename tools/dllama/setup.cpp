@@ -121,6 +121,10 @@ size_t context_limit(const Options& options, const ModelSpec& spec) {
   return options.max_seq_len > 0 ? std::min(options.max_seq_len, spec.context) : spec.context;
 }
 
+size_t assumed_context(const Options& options, const ModelSpec& spec) {
+  return std::min(options.max_seq_len > 0 ? options.max_seq_len : kDefaultContext, spec.context);
+}
+
 Options with_named_workers(const Options& options, LocalNode& local, const ModelSpec& spec, size_t context) {
   Options named = options;
   if (options.finds_workers)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 
 #include "root/cluster/supervisor.h"
@@ -26,6 +25,9 @@ std::unique_ptr<Tokenizer> load_tokenizer(const Options& options, const ModelSpe
 
 /// The most tokens that --max-seq-len and the model allow.
 size_t context_limit(const Options& options, const ModelSpec& spec);
+
+/// For the commands that only describe a job.
+size_t assumed_context(const Options& options, const ModelSpec& spec);
 
 /// With `--workers auto`, the options with the addresses of those workers that help.
 Options with_named_workers(const Options& options, LocalNode& local, const ModelSpec& spec, size_t context);
