@@ -121,7 +121,8 @@ std::optional<Tower> read_huggingface_tower(const FileFinder& find) {
   const auto kind = setting<std::string>(config, "model_type");
   const bool is_llava = kind == "llava";
   if (!is_llava && kind != "idefics3" && kind != "smolvlm") {
-    throw Error("the vision tower of {} is not supported; those of llava, idefics3 and smolvlm are", printable(kind));
+    notice("Leaving out the vision tower of {}: those of llava, idefics3 and smolvlm are supported", printable(kind));
+    return std::nullopt;
   }
 
   Tower tower;

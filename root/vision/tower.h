@@ -65,7 +65,7 @@ struct Tower {
 
 /// Throws Error unless it is one of llama.cpp's mmproj files, of a supported kind.
 Tower read_gguf_tower(const Gguf& gguf);
-/// Nothing if the model has no tower.
+/// Nothing if the model has no tower, or, with a notice, if it is of a family that runs here for its text only.
 std::optional<Tower> read_huggingface_tower(const FileFinder& find);
 
 /// Throws Error unless there are three.

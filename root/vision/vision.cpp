@@ -37,7 +37,7 @@ constexpr std::string_view kIdeficsTemplate =
 std::optional<Tower> read_tower(const std::string& source, bool is_named) {
   if (const FileFinder find = finder_for(source)) {
     std::optional<Tower> tower = read_huggingface_tower(find);
-    if (!tower && is_named) throw Error("this model has no vision tower");
+    if (!tower && is_named) throw Error("this model has no supported vision tower");
     return tower;
   }
   if (!is_named) return std::nullopt;

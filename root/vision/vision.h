@@ -64,8 +64,8 @@ class Vision {
   std::unique_ptr<State> state_;
 };
 
-/// The tower in `mmproj`, or if that is empty the one in `model`, or null if it has none. Throws Error if the tower is
-/// not supported or its rows are not `width` wide.
+/// The tower in `mmproj`, or if that is empty the one in `model`, or null if that has none of a supported family.
+/// Throws Error if the tower's settings are not supported or its rows are not `width` wide.
 std::unique_ptr<Vision> open_vision(const std::string& model, const std::string& mmproj, LocalNode& node, size_t width,
                                     WeightType matrix_type = WeightType::Q80);
 

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "common/system/random.h"
+#include "tests/support/numbers.h"
 
 namespace dllama {
 namespace {
@@ -54,6 +55,12 @@ std::string mmproj_name(std::string name, bool is_older) {
 
 json recorded_vision(const std::string& name) {
   return json::parse(read_file(DLLAMA_TEST_DATA "/vision.json")).at(name);
+}
+
+double sampled_error(std::span<const float> rows, const std::vector<float>& expected) {
+  std::vector<float> samples(expected.size());
+  for (size_t i = 0; i < samples.size(); ++i) samples[i] = rows[i * (rows.size() - 1) / (samples.size() - 1)];
+  return relative_error(samples, expected);
 }
 
 Image made_up_image(size_t width, size_t height) {
@@ -129,22 +136,26 @@ std::string jpeg_file(Image image, const JpegForm& form) {
   return {reinterpret_cast<const char*>(data), size};
 }
 
-void write_vision_folder(const json& recorded, const Path& folder) {
-  std::filesystem::create_directories(folder);
-  std::ofstream(folder / "config.json") << recorded["config"];
-  std::ofstream(folder / "preprocessor_config.json") << recorded["processor"];
+void write_made_up_weights(const json& shapes, const std::string& prefix, const Path& folder) {
   json header;
   std::string data;
-  for (const auto& [name, shape] : recorded["shapes"].items()) {
+  for (const auto& [name, shape] : shapes.items()) {
     const StoredTensor tensor = made_up_weights(name, shape);
     const size_t start = data.size();
     data.append(reinterpret_cast<const char*>(tensor.data), tensor.shape.rows * tensor.stride());
-    header["model." + name] = {{"dtype", "F32"}, {"shape", shape}, {"data_offsets", {start, data.size()}}};
+    header[prefix + name] = {{"dtype", "F32"}, {"shape", shape}, {"data_offsets", {start, data.size()}}};
   }
   const std::string text = header.dump();
   const uint64_t size = text.size();
   std::ofstream(folder / "model.safetensors", std::ios::binary).write(reinterpret_cast<const char*>(&size), sizeof size)
       << text << data;
+}
+
+void write_vision_folder(const json& recorded, const Path& folder) {
+  std::filesystem::create_directories(folder);
+  std::ofstream(folder / "config.json") << recorded["config"];
+  std::ofstream(folder / "preprocessor_config.json") << recorded["processor"];
+  write_made_up_weights(recorded["shapes"], "model.", folder);
 }
 
 GgufDraft mmproj_draft(const json& recorded, bool is_older) {

@@ -12,8 +12,13 @@
 
 namespace dllama {
 
+/// Of the rows that the small towers give.
+inline constexpr size_t kRecordedWidth = 128;
+
 /// One entry of vision.json.
 nlohmann::json recorded_vision(const std::string& name);
+/// The relative error of a tile's rows, at the places that were recorded.
+double sampled_error(std::span<const float> rows, const std::vector<float>& expected);
 
 Image made_up_image(size_t width, size_t height);
 uint32_t checksum(std::span<const std::byte> bytes);
@@ -43,6 +48,8 @@ struct JpegForm {
 
 std::string jpeg_file(Image image, const JpegForm& form = {});
 
+/// Writes model.safetensors, with `prefix` before each name.
+void write_made_up_weights(const nlohmann::json& shapes, const std::string& prefix, const Path& folder);
 /// The tower and projector of a recorded case, without a language model.
 void write_vision_folder(const nlohmann::json& recorded, const Path& folder);
 /// As llama.cpp's converters make it. The older ones swap the names of the feed-forward matrices.

@@ -19,7 +19,6 @@ namespace {
 
 using nlohmann::json;
 
-constexpr size_t kWidth = 128;
 /// Keys and values are held as F16, whatever the matrices are.
 constexpr double kFloatTolerance = 2e-3;
 
@@ -41,12 +40,6 @@ json checksums_of(const PreparedImage& image) {
   return sums;
 }
 
-double sampled_error(std::span<const float> rows, const std::vector<float>& expected) {
-  std::vector<float> samples(expected.size());
-  for (size_t i = 0; i < samples.size(); ++i) samples[i] = rows[i * (rows.size() - 1) / (samples.size() - 1)];
-  return relative_error(samples, expected);
-}
-
 void expect_recorded(Vision& vision, const json& recorded, double tolerance) {
   for (const json& image : recorded["images"]) {
     EXPECT_EQ(checksums_of(prepare(vision, image["size"])), image["checksums"]) << image["size"];
@@ -55,7 +48,7 @@ void expect_recorded(Vision& vision, const json& recorded, double tolerance) {
   ASSERT_EQ(tiles.size(), recorded["rows"].size());
   for (size_t i = 0; i < tiles.size(); ++i) {
     const std::span<const float> rows = vision.encode(tiles[i]);
-    EXPECT_EQ(rows.size(), tiles[i].rows * kWidth);
+    EXPECT_EQ(rows.size(), tiles[i].rows * kRecordedWidth);
     EXPECT_LT(sampled_error(rows, recorded["rows"][i]), tolerance) << i;
   }
 }
@@ -64,10 +57,10 @@ class Towers : public testing::Test {
  protected:
   std::unique_ptr<Vision> from_folder(const json& recorded, WeightType type = WeightType::F32) {
     write_vision_folder(recorded, folder_ / "model");
-    return open_vision(folder_ / "model", "", node_, kWidth, type);
+    return open_vision(folder_ / "model", "", node_, kRecordedWidth, type);
   }
 
-  std::unique_ptr<Vision> from_mmproj(const GgufDraft& draft, size_t width = kWidth) {
+  std::unique_ptr<Vision> from_mmproj(const GgufDraft& draft, size_t width = kRecordedWidth) {
     draft.write(folder_ / "mmproj");
     return open_vision("unread.gguf", folder_ / "mmproj", node_, width, WeightType::F32);
   }
@@ -149,7 +142,7 @@ TEST_F(Towers, ImagesGoToTheirPlacesWithTheirMarkers) {
   EXPECT_EQ(prompt.images[0].position, 2 + image.find('\0'));
   EXPECT_NE(prompt.images[0].key, prompt.images[1].key);
   EXPECT_EQ(vision->figures().tiles, 0);
-  EXPECT_EQ(prompt.images[1].embed().size(), prompt.images[1].count * kWidth);
+  EXPECT_EQ(prompt.images[1].embed().size(), prompt.images[1].count * kRecordedWidth);
   expect_refusal([&] { with_images({}, {}, images, tokenizer, *vision); }, "places for 0 images");
 }
 
@@ -175,7 +168,17 @@ TEST_F(Towers, AModelWithoutOneGivesNothing) {
   json recorded = recorded_vision("llava");
   recorded["config"] = {{"model_type", "llama"}};
   EXPECT_EQ(from_folder(recorded), nullptr);
-  EXPECT_EQ(open_vision("unread.gguf", "", node_, kWidth), nullptr);
+  EXPECT_EQ(open_vision("unread.gguf", "", node_, kRecordedWidth), nullptr);
+}
+
+TEST_F(Towers, AModelWithOneOfAnotherFamilyIsLeftItsText) {
+  json recorded = recorded_vision("llava");
+  recorded["config"]["model_type"] = "gemma3";
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(from_folder(recorded), nullptr);
+  expect_refusal([&] { open_vision("unread.gguf", folder_ / "model", node_, kRecordedWidth); },
+                 "no supported vision tower");
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "the vision tower of gemma3", testing::internal::GetCapturedStderr());
 }
 
 TEST_F(Towers, WhatDoesNotFitIsRefusedByName) {
@@ -196,11 +199,12 @@ TEST_F(Towers, WhatDoesNotFitIsRefusedByName) {
     expect_refusal([&] { from_mmproj(draft); }, reason);
   }
   GgufDraft damaged = good;
-  damaged.tensors["mm.2.bias"].stored = StoredTensor::of_values({1, kWidth}, std::vector<float>(kWidth, NAN));
+  damaged.tensors["mm.2.bias"].stored =
+      StoredTensor::of_values({1, kRecordedWidth}, std::vector<float>(kRecordedWidth, NAN));
   expect_refusal([&] { from_mmproj(damaged); }, "damaged");
   json recorded = recorded_vision("llava");
-  recorded["config"]["model_type"] = "llava_next";
-  expect_refusal([&] { from_folder(recorded); }, "llava_next is not supported");
+  recorded["config"]["vision_config"]["model_type"] = "pixtral";
+  expect_refusal([&] { from_folder(recorded); }, "a pixtral tower is not supported");
 }
 
 TEST_F(Towers, TheRealSmolVlmMatchesTransformers) {
