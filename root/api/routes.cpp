@@ -123,7 +123,9 @@ HttpResponse Routes::respond(HttpRequest& request) {
         throw ApiError(503, "model_not_loaded", "the model is not loaded; /cluster says why");
       return {200, R"({"status":"ok"})"};
     case Resource::Metrics:
-      return {200, to_metrics(dispatcher_.status()), {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}};
+      return {200,
+              to_metrics(dispatcher_.status(), model_.vision),
+              {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}};
     case Resource::Cluster:
       return {200, to_cluster_json(dispatcher_.status())};
     case Resource::Models:

@@ -2,6 +2,7 @@
 
 #include "root/api/api_json.h"
 #include "root/text/utf8.h"
+#include "root/vision/vision.h"
 
 namespace dllama {
 namespace {
@@ -47,7 +48,7 @@ std::string to_cluster_json(const Status& status) {
                   {"nodes", nodes}});
 }
 
-std::string to_metrics(const Status& status) {
+std::string to_metrics(const Status& status, const Vision* vision) {
   std::string text;
   const auto add = [&](std::string_view name, auto value, std::string_view help) {
     text += fmt::format("{}dllama_{} {}\n", heading(name, help), name, value);
@@ -76,6 +77,11 @@ std::string to_metrics(const Status& status) {
   add("reloads_total", totals.reloads, "Attempts to load the model again.");
   add("kv_pages", status.kv_pages, "Pages of the KV cache.");
   add("kv_pages_in_use", status.kv_pages_in_use, "Pages that running requests hold.");
+  if (vision != nullptr) {
+    const VisionFigures figures = vision->figures();
+    add("image_patches_total", figures.patches, "Patches that the vision tower encoded.");
+    add("image_seconds_total", figures.seconds, "Time in the vision tower, without its warm-up.");
+  }
   add_for_nodes("node_share", &NodeStatus::share, "The node's part of the model.");
   add_for_nodes("node_memory_bytes", &NodeStatus::memory_bytes, "Memory that the node's shard needs.");
   add_for_nodes("node_compute_seconds_total", &NodeStatus::compute_seconds,

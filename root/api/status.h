@@ -8,6 +8,8 @@
 
 namespace dllama {
 
+class Vision;
+
 struct NodeStatus {
   std::string address;
   NodeInfo info;
@@ -39,7 +41,7 @@ struct Status {
 };
 
 std::string to_cluster_json(const Status& status);
-/// In Prometheus's text format.
-std::string to_metrics(const Status& status);
+/// In Prometheus's text format. `vision` may be null.
+std::string to_metrics(const Status& status, const Vision* vision);
 
 }  // namespace dllama

@@ -114,6 +114,14 @@ void Encoder::load_layers(const Tower& tower) {
   }
 }
 
+std::string Encoder::device() const {
+  const Shard& shard = rank_.plan().shards[0];
+  if (shard.gpu_layers == 0) return "cpu";
+  const std::string gpu = node_.info().device;
+  if (shard.gpu_layers == shard.layers.size()) return gpu;
+  return fmt::format("{} for {} of {} layers", gpu, shard.gpu_layers, shard.layers.size());
+}
+
 std::vector<float> Encoder::encode(const Image& tile) {
   embed(tile);
   rank_.run(step_, std::as_bytes(std::span(rows_)));

@@ -12,6 +12,8 @@ class Encoder {
 
   [[nodiscard]] size_t patch_count() const { return grid_ * grid_; }
   [[nodiscard]] size_t output_rows() const { return patch_count() / (merge_ * merge_); }
+  /// Where the layers run, which is not the node's GPU if they do not fit there.
+  [[nodiscard]] std::string device() const;
 
   /// The tile must have the tower's size. Gives [output row][output width].
   std::vector<float> encode(const Image& tile);

@@ -68,7 +68,8 @@ Vision::Vision(const Tower& tower, LocalNode& node, WeightType matrix_type)
   const size_t side = tower.processor.side;
   const Clock::time_point start = Clock::now();
   const std::vector<float> rows = state_->encoder.encode({side, side, std::vector<uint8_t>(side * side * kChannels)});
-  state_->figures = {.device = node.info().device, .warm_up_seconds = seconds_since(start)};
+  state_->figures.warm_up_seconds = seconds_since(start);
+  state_->figures.device = state_->encoder.device();
   if (!std::all_of(rows.begin(), rows.end(), [](float value) { return std::isfinite(value); })) {
     throw Error("the vision tower gives values that are not numbers, so its weights are damaged");
   }

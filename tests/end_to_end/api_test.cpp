@@ -221,6 +221,7 @@ TEST_F(Api, ImagesAreToldApartAndNotEncodedTwice) {
   const size_t size = ask_about(server, image).json()["usage"]["prompt_tokens"];
   EXPECT_EQ(cached_in(ask_about(server, image)), size - 1);
   EXPECT_LT(cached_in(ask_about(server, png_file(made_up_image(30, 50)))), size - 10);
+  server.await_metric("image_patches_total", size_t{2} * 81);
   expect_error(ask_about(server, "not an image"), 400, "invalid_image");
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/system/report.h"
 #include "root/files/open.h"
 #include "root/files/template_source.h"
 #include "root/generate/draft_model.h"
@@ -34,6 +35,10 @@ Engine::Engine(const Options& options)
 
 Vision* Engine::load_vision() {
   vision_ = open_vision(options_.model, options_.mmproj, local_, spec().width);
+  if (vision_) {
+    const VisionFigures figures = vision_->figures();
+    notice("Vision tower on {}, warmed up in {:.0f} ms", figures.device, 1e3 * figures.warm_up_seconds);
+  }
   return vision_.get();
 }
 
