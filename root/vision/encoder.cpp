@@ -117,7 +117,7 @@ void Encoder::load_layers(const Tower& tower) {
 std::string Encoder::device() const {
   const Shard& shard = rank_.plan().shards[0];
   if (shard.gpu_layers == 0) return "cpu";
-  const std::string gpu = node_.info().device;
+  std::string gpu = node_.info().device;
   if (shard.gpu_layers == shard.layers.size()) return gpu;
   return fmt::format("{} for {} of {} layers", gpu, shard.gpu_layers, shard.layers.size());
 }
