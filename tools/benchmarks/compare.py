@@ -65,18 +65,23 @@ def machine_limits(args: argparse.Namespace, job: Job) -> Figures:
     plan = json.loads(engines.output_of([args.dllama, "plan", "--model", job.model, "--json"]))
     read, peak = limits["read_bytes_per_second"], limits["operations_per_second"]
     print(f"  the machine reads {read / 1e9:.1f} billion bytes/s and peaks at {peak / 1e9:.0f} GOP/s", flush=True)
-    figures = {f"prompt of {n}": peak / plan["operations_per_prompt_token"] for n in job.prompts}
-    return figures | {job.generation: read / plan["bytes_per_token"]}
+    figures = {f"prompt of {n}": [peak / plan["operations_per_prompt_token"]] for n in job.prompts}
+    return figures | {job.generation: [read / plan["bytes_per_token"]]}
+
+
+def best_setting(rounds: list[Figures], case: str) -> tuple[float, ...]:
+    """The rounds of the setting with the highest median. The best of each round would favour noise."""
+    return max(zip(*(figures[case] for figures in rounds), strict=True), key=median)
 
 
 def report(results: dict[str, list[Figures]]) -> None:
     own_rounds = results.pop("dllama")
     for case in own_rounds[0]:
-        own = [figures[case] for figures in own_rounds]
+        own = best_setting(own_rounds, case)
         print(f"\n{case}\n  {'dllama':<20}{median(own):9.2f}")
         for name, rounds in results.items():
             if case in rounds[0]:
-                theirs = [figures[case] for figures in rounds]
+                theirs = best_setting(rounds, case)
                 ratios = [ours / other for ours, other in zip(own, theirs, strict=True)]
                 spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
                 print(f"  {name:<20}{median(theirs):9.2f}   {median(ratios):5.2f}x ({spread})")

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-Figures = dict[str, float]
+# For each case, a figure for each setting that the engine was tried with.
+Figures = dict[str, list[float]]
 Command = Sequence[str | int | Path]
 FIRST_TOKEN = "starts to first token per second"
 
@@ -88,35 +89,34 @@ def run_dllama(job: Job, binary: Path, prompts: dict[int, str], node_flags: list
             result = json.loads(output_of([*base, "--prompt", prompts[prompt], "--steps", steps]))
             return float(result[f"{kind}_tokens_per_second"])
 
-        figures = {f"prompt of {tokens}": rate("prefill", tokens, 1) for tokens in job.prompts}
+        figures = {f"prompt of {tokens}": [rate("prefill", tokens, 1)] for tokens in job.prompts}
         if job.steps:
-            figures[job.generation] = rate("decode", max(job.depth, 2), job.steps + 1)
+            figures[job.generation] = [rate("decode", max(job.depth, 2), job.steps + 1)]
         if not address:
-            figures[FIRST_TOKEN] = starts_per_second([*base, "--prompt", "Hello", "--steps", 1])
+            figures[FIRST_TOKEN] = [starts_per_second([*base, "--prompt", "Hello", "--steps", 1])]
         return figures
 
 
-def best_llama_bench_figures(job: Job, command: Command) -> Figures:
-    """Where the command tries several settings, each case gets its best."""
+def llama_bench_figures(job: Job, command: Command) -> Figures:
     prompts = ",".join(map(str, job.prompts)) or "0"
     figures: Figures = {}
     common: Command = ["-m", job.model, "-t", job.threads, "-p", prompts, "-r", 1, "-o", "json"]
     for run in json.loads(output_of([*job.root_prefix, *command, *common])):
         case = job.generation if run["n_gen"] else f"prompt of {run['n_prompt']}"
-        figures[case] = max(figures.get(case, 0), run["avg_ts"])
+        figures.setdefault(case, []).append(run["avg_ts"])
     return figures
 
 
 def run_llama_cpp(job: Job, folder: Path) -> Figures:
     command: Command = [folder / "llama-bench", "-n", job.steps, "-d", job.depth]
     if job.worker_host is None:
-        figures = best_llama_bench_figures(job, [*command, "-fa", "0,1"])
+        figures = llama_bench_figures(job, [*command, "-fa", "0,1"])
         if (completion := folder / "llama-completion").exists():
             flags: Command = ["-p", "Hello", "-n", 1, "-c", 256, "-t", job.threads, "-no-cnv", "--no-warmup"]
-            figures[FIRST_TOKEN] = starts_per_second([completion, "-m", job.model, *flags])
+            figures[FIRST_TOKEN] = [starts_per_second([completion, "-m", job.model, *flags])]
         return figures
     with worker(job, [folder / "ggml-rpc-server", "--threads", job.threads, "--cache"], 9971) as address:
-        return best_llama_bench_figures(job, [*command, "--rpc", str(address), "-ngl", layer_count(job.model) // 2])
+        return llama_bench_figures(job, [*command, "--rpc", str(address), "-ngl", layer_count(job.model) // 2])
 
 
 def layer_count(gguf: Path) -> int:
@@ -129,8 +129,8 @@ def layer_count(gguf: Path) -> int:
 def run_ik_llama_cpp(job: Job, folder: Path) -> Figures:
     steps: Command = ["-n", 0, "-gp", f"{job.depth},{job.steps}"] if job.depth else ["-n", job.steps]
     command: Command = [folder / "llama-bench", *steps, "-fa", "0,1"]
-    runs = [best_llama_bench_figures(job, [*command, "-rtr", repack]) for repack in (0, 1)]
-    return {case: max(figures[case] for figures in runs) for case in runs[0]}
+    runs = [llama_bench_figures(job, [*command, "-rtr", repack]) for repack in (0, 1)]
+    return {case: runs[0][case] + runs[1][case] for case in runs[0]}
 
 
 def run_distributed_llama(job: Job, binary: Path, prompts: dict[int, str]) -> Figures:
@@ -142,4 +142,4 @@ def run_distributed_llama(job: Job, binary: Path, prompts: dict[int, str]) -> Fi
         node: Command = ["--buffer-float-type", "q80", "--nthreads", job.threads, *workers_flag(address)]
         output = output_of([*job.root_prefix, binary, "inference", *files, *text, *node])
     prompt, generation = re.findall(r"tokens/s: ([\d.]+)", output)
-    return {f"prompt of {tokens}": float(prompt), job.generation: float(generation)}
+    return {f"prompt of {tokens}": [float(prompt)], job.generation: [float(generation)]}
