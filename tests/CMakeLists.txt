@@ -1,11 +1,7 @@
 # Tests are many and their own code is not hot, so they are built for compile speed.
 add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 
-if(CMAKE_CROSSCOMPILING)
-  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
-else()
-  find_package(GTest REQUIRED)
-endif()
+find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_executable(kernel_tests kernels/attention_test.cpp kernels/multiply_test.cpp kernels/rowwise_test.cpp
@@ -15,9 +11,6 @@ target_link_libraries(kernel_tests PRIVATE dllama_kernels GTest::gtest_main)
 get_property(isa_objects GLOBAL PROPERTY DLLAMA_ISA_OBJECTS)
 add_test(NAME Kernels.ShareNoCodeBetweenInstructionSets
          COMMAND sh -c "! ${CMAKE_NM} -C \"$@\" | grep ' W '" sh ${isa_objects})
-if(DLLAMA_KERNELS_ONLY)
-  return()
-endif()
 gtest_discover_tests(kernel_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 
 find_package(CURL REQUIRED)

@@ -39,3 +39,11 @@ build() {
   cmake -S "$repository" -B "$repository/$1" --log-level=WARNING "${@:3}" >&2
   cmake --build "$repository/$1" --target "$2" --parallel "$(job_count)" >&2
 }
+
+# listening_address PID LOG: waits until that worker listens, and prints where.
+listening_address() {
+  until grep -oP '^Listening on \K.*' "$2"; do
+    kill -0 "$1" 2>/dev/null || { cat "$2" >&2; return 1; }
+    sleep 0.1
+  done
+}
