@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <cstdlib>
 #include "cuda_runtime.h"
 #include "kernels/range.h"
 
