@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+
 #include "kernels/stored_blocks.h"
 
 namespace dllama {

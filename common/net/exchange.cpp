@@ -5,9 +5,11 @@
 namespace dllama {
 
 bool should_scatter(size_t ranks, size_t message_bytes) {
-  // A gigabit link moves about this much in the time of the second hop.
+  // A gigabit link moves about this much in the time of the second hop, and while a node handles one more message.
   constexpr size_t kBytesPerHop = 16 << 10;
-  return ranks > 2 && (ranks - 1) * message_bytes * (ranks - 2) / ranks > kBytesPerHop;
+  constexpr size_t kBytesPerMessage = 2 << 10;
+  const size_t peers = ranks - 1;
+  return ranks > 2 && peers * message_bytes * (ranks - 2) / ranks > std::max(kBytesPerHop, peers * kBytesPerMessage);
 }
 
 Exchange::Exchange(Mesh& mesh, Range ranks, size_t rank, ExchangeType type, const KernelSet& kernels,

@@ -15,7 +15,7 @@ namespace dllama {
 
 /// Nodes work together only if this is equal. It changes with any message and with anything that ranks must compute
 /// alike.
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 
 inline constexpr std::chrono::seconds kHandshakeLimit{4};
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+
 #include "common/system/interrupt.h"
 
 namespace dllama {

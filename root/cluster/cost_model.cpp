@@ -17,6 +17,8 @@ constexpr double kOtherWork = 1.06;
 /// The part of a wait that prefetching the next matrix wins back, and the longest wait that it can fill.
 constexpr double kPrefetchGain = 0.25;
 constexpr double kPrefetchSeconds = 300e-6;
+/// A core's time to encrypt and send one small message and to receive another, as measured on Zen 5.
+constexpr double kMessageSeconds = 15e-6;
 /// Estimates for half a layer on a GPU: its small kernels, and an exchange's way to the host and back.
 constexpr double kGpuLaunchSeconds = 12e-6;
 constexpr double kGpuExchangeSeconds = 30e-6;
@@ -101,21 +103,26 @@ double stage_seconds(const ModelSpec& spec, const Plan& plan, const Survey& surv
   const std::array<double, 3> compute = compute_seconds(spec, plan, survey, stage, rows);
   const auto layers = static_cast<double>(plan.shards[stage.begin].layers.size());
   const size_t halves = rows >= kFewestRowsToHalve ? 2 : 1;
-  const double exchange =
-      exchange_seconds(worst_link(survey, stage), stage.size(),
-                       PartialSumCodec::usual_bytes(plan.exchange_type, rows * spec.width / halves));
+  const size_t bytes = PartialSumCodec::usual_bytes(plan.exchange_type, rows * spec.width / halves);
+  const double exchange = exchange_seconds(worst_link(survey, stage), stage.size(), bytes);
+  const bool sends_early = plan.sends_early && rows == 1;
+  const size_t messages = (stage.size() - 1) * (sends_early || should_scatter(stage.size(), bytes) ? 2 : 1);
+  // This goes on while the wire is busy, but no computing does.
+  const double handling = kMessageSeconds * static_cast<double>(messages);
   const double layer_compute = compute[kAttention] + compute[kFeedForward];
   if (halves == 1) {
     double waits = 0;
     for (const Role norm : {Role::AttentionNorm, Role::FeedForwardNorm}) {
       const double spell = layer_compute * static_cast<double>(weights_per_spell(spec, norm)) / weights_per_layer(spec);
-      const double wait = std::max(0.0, exchange - (plan.sends_early && rows == 1 ? spell / layers : 0));
-      waits += layers * (wait - kPrefetchGain * std::min(wait, kPrefetchSeconds));
+      const double wait = std::max(0.0, exchange - handling - (sends_early ? spell / layers : 0));
+      waits += layers * (handling + wait - kPrefetchGain * std::min(wait, kPrefetchSeconds));
     }
     return layer_compute + waits + compute[kOutput];
   }
-  const double wire = 2 * layers * exchange;
-  return std::max(compute[kAttention], wire) + std::max(compute[kFeedForward], wire) + exchange + compute[kOutput];
+  const auto overlapped = [&](Work work) {
+    return std::max(compute[work] + 2 * layers * handling, 2 * layers * exchange);
+  };
+  return overlapped(kAttention) + overlapped(kFeedForward) + exchange + compute[kOutput];
 }
 
 double predict(const ModelSpec& spec, const Plan& plan, const Survey& survey, size_t rows, size_t chunks) {

@@ -1,12 +1,12 @@
 #include "root/cluster/fewer_nodes.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <numeric>
-
-#include <array>
 #include <utility>
+
 #include "root/cluster/cost_model.h"
 
 namespace dllama {

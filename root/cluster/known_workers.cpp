@@ -1,8 +1,8 @@
 #include "root/cluster/known_workers.h"
 
+#include <algorithm>
 #include <fstream>
 
-#include <algorithm>
 #include "common/net/identity.h"
 #include "common/net/link.h"
 

@@ -1,8 +1,8 @@
 #include "root/files/architectures.h"
 
+#include <algorithm>
 #include <cmath>
 
-#include <algorithm>
 #include "common/system/error.h"
 
 namespace dllama {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-
 #include <vector>
+
 #include "common/system/files.h"
 #include "root/files/http.h"
 

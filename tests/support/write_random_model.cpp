@@ -2,9 +2,9 @@
 // weights.
 //
 //   write_random_model SHAPE NAME [LAYERS]
+#include <algorithm>
 #include <cstdio>
 
-#include <algorithm>
 #include "common/system/error.h"
 #include "root/files/gguf_writer.h"
 #include "root/files/open.h"

@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <utility>
 #include <vector>
 
-#include <cstdlib>
 #include "cuda_runtime.h"
 #include "kernels/range.h"
 

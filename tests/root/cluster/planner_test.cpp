@@ -99,6 +99,15 @@ TEST_F(Planner, CountsTheBytesOfMixedTypesAsTheirSlicesAddUp) {
   }
 }
 
+TEST_F(Planner, ManyNodesPayForTheirMessagesEvenOnAPerfectLink) {
+  const auto token_seconds = [&](size_t nodes) {
+    const Survey survey(nodes, node("n", 4, 64 * kGigabyte, {0, 1e12}));
+    return predict_token_seconds(spec_, plan(survey, "tensors"), survey);
+  };
+  EXPECT_LT(token_seconds(8), token_seconds(1) / 4);
+  EXPECT_GT(token_seconds(kMostRanks), token_seconds(8));
+}
+
 TEST_F(Planner, SendsEarlyOnlyWhereThereIsWorkToHideOneHopBehind) {
   EXPECT_TRUE(plan(Survey(2, node("n", 1))).sends_early);
   EXPECT_FALSE(plan(Survey(16, node("n", 1)), "tensors").sends_early);

@@ -1,7 +1,7 @@
 #include <csignal>
-
 #include <numeric>
 #include <set>
+
 #include "root/generate/draft_model.h"
 #include "root/generate/generate.h"
 #include "tests/support/test_cluster.h"
