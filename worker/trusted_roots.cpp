@@ -20,12 +20,20 @@ bool has_pairing() {
                      [](const fs::directory_entry& entry) { return is_fingerprint(entry.path().filename().string()); });
 }
 
+/// Never throws, since a search asks this and must not end the worker.
+bool is_paired_with(const std::string& fingerprint) {
+  try {
+    return fs::exists(folder() / fingerprint);
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 bool RootPolicy::trusts(const std::string& fingerprint) const {
-  std::error_code unreadable;
   if (fingerprint == own_key) return true;
-  if (named_keys.empty()) return fs::exists(folder() / fingerprint, unreadable);
+  if (named_keys.empty()) return is_paired_with(fingerprint);
   return std::find(named_keys.begin(), named_keys.end(), fingerprint) != named_keys.end();
 }
 

@@ -16,13 +16,17 @@ std::atomic<bool> is_deferred{false};
 std::atomic<int> pending_signal{0};
 std::array<std::atomic<const char*>, 16> unfinished_files{};
 
-void end_process(int number) {
+[[noreturn]] void end_process(int number) {
   for (const std::atomic<const char*>& slot : unfinished_files) {
     if (const char* path = slot) unlink(path);
   }
   if (ends_normally) std::_Exit(0);
   std::signal(number, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);  // a handler runs with its signal blocked
   std::raise(number);
+  std::_Exit(128 + number);  // the first process of a container outlives that
 }
 
 void on_signal(int number) {

@@ -1,6 +1,10 @@
-"""What needs a network or a disk of its own: discovery, pairing by address, and a full disk."""
+"""What needs namespaces of its own: discovery, pairing by address, a full disk, and being a first process."""
 
 import json
+import os
+import shutil
+import signal
+import subprocess
 import unittest
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,6 +55,26 @@ class Lan(unittest.TestCase):
             self.nodes_of(near, "--workers", worker.address, "--split", "even")
             worker.run("trust", far.key())
             self.nodes_of(far, "--workers", worker.address, "--split", "even")
+
+    def test_a_worker_that_has_lost_its_state_folder_outlives_a_search(self) -> None:
+        with lan("10.77.0.1", "10.77.0.2") as (root, host):
+            worker = host.start("worker", "--nthreads", 1)
+            shutil.rmtree(host.folder / "state")
+            (host.folder / "state").write_text("a file where the folder should be")
+            self.assertIn("Not using 10.77.0.2:9990", root.run(*self.inference("--workers", "auto")).stderr)
+            self.assertIsNone(worker.process.poll())
+
+    def test_control_c_ends_the_first_process_of_a_container(self) -> None:
+        with lan("10.77.0.1") as (host,):
+            bench = host.command("bench", "--model", self.model, "--nthreads", 1, "--rounds", 1000)
+            command = ["unshare", "--pid", "--fork", "--kill-child", *bench]
+            with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as container:
+                try:
+                    self.assertTrue(any(line.startswith(b"Model: ") for line in container.stderr or ()))
+                    os.killpg(container.pid, signal.SIGINT)
+                    self.assertEqual(container.wait(60), 128 + signal.SIGINT)
+                finally:
+                    container.kill()
 
     def test_a_full_disk_costs_only_a_new_transfer(self) -> None:
         # One disk has no room from the start, and the other runs out while the weights arrive.
