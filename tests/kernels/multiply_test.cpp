@@ -34,11 +34,13 @@ class Matrix {
     return {type, random_weights(type, kRows * whole, 1), whole - columns};
   }
 
-  [[nodiscard]] std::vector<float> times(const KernelSet& kernels, std::span<const float> input) const {
+  /// Of `extras`, only the fields from `accumulate` on count. The output is `start` everywhere beforehand.
+  [[nodiscard]] std::vector<float> times(const KernelSet& kernels, std::span<const float> input,
+                                         const Product& extras = {}, float start = NAN) const {
     const size_t rows = input.size() / columns_;
-    std::vector<float> output(rows * kStride, NAN);
+    std::vector<float> output(rows * kStride, start);
     kernels.multiply({type_, packed_.data(), 2, range_, quantized(kernels, input).data(), input.data(), columns_, rows,
-                      output.data(), kStride});
+                      output.data(), kStride, extras.accumulate, extras.factors, extras.bias});
     return output;
   }
 
@@ -115,6 +117,25 @@ TEST_P(Multiply, DoesNotOverflowAtTheExtremes) {
     const Matrix matrix(type, weights);
     matrix.expect_exact(kernels_, input);
     matrix.expect_exact(kernels_, {input.begin(), input.begin() + 4 * kColumns});
+  }
+}
+
+/// Wide enough that a batch unpacks a panel in two pieces, of which only the last may finish the sums.
+TEST_P(Multiply, GoesOnFromEarlierSumsThenAppliesFactorsAndBias) {
+  constexpr size_t kColumns = 864;
+  const std::vector<float> bias = normal_values(Matrix::kStride, 4);
+  for (const WeightType type : kAllTypes) {
+    const Matrix matrix = Matrix::random(type, kColumns);
+    for (const size_t rows : {1, 23}) {
+      const std::vector<float> input = normal_values(rows * kColumns, 2);
+      const std::vector<float> factors = normal_values(rows, 3);
+      std::vector<float> expected = matrix.times(kernels_, input);
+      for (size_t i = 0; i < expected.size(); ++i)
+        expected[i] = (7 + expected[i]) * factors[i / Matrix::kStride] + bias[i % Matrix::kStride];
+      const Product extras{.accumulate = true, .factors = factors.data(), .bias = bias.data()};
+      EXPECT_LT(relative_error(matrix.times(kernels_, input, extras, 7), expected), 1e-5)
+          << info(type).name << " " << rows;
+    }
   }
 }
 

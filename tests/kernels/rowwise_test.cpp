@@ -22,6 +22,29 @@ TEST_P(Rowwise, WeighsAndSumsSquares) {
   EXPECT_NEAR(sum, squares, 1e-6 * squares);
 }
 
+TEST_P(Rowwise, StandardizesValuesFarFromZero) {
+  std::vector<float> values = normal_values(kCount, 1);
+  for (float& value : values) value += 100;
+  const std::vector<float> weights = normal_values(kCount, 2);
+  const std::vector<float> bias = normal_values(kCount, 3);
+  std::vector<float> output(kCount);
+  kernels_.standardize(values.data(), weights.data(), bias.data(), 0.5F, kCount, output.data());
+  double mean = 0;
+  double variance = 0;
+  for (const double value : values) mean += value / kCount;
+  for (const double value : values) variance += (value - mean) * (value - mean) / kCount;
+  for (size_t i = 0; i < kCount; ++i)
+    EXPECT_NEAR(output[i], (values[i] - mean) / std::sqrt(variance + 0.5) * weights[i] + bias[i], 1e-4);
+}
+
+TEST_P(Rowwise, BlendsUnfused) {
+  const std::vector<float> before = normal_values(kCount, 1);
+  const std::vector<float> source = normal_values(kCount, 2);
+  std::vector<float> target = before;
+  kernels_.blend(target.data(), 0.3F, source.data(), -1.7F, kCount);
+  for (size_t i = 0; i < kCount; ++i) EXPECT_EQ(target[i], before[i] * 0.3F + source[i] * -1.7F);
+}
+
 TEST_P(Rowwise, Activates) {
   std::vector<float> gate = normal_values(kCount, 1, 6);
   gate[0] = 3e4;

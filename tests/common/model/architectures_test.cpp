@@ -7,15 +7,16 @@
 namespace dllama {
 namespace {
 
-/// Rounding can swap two experts that nearly tie, which changes that token's logits outright. So the median counts.
-double median_error(const std::vector<float>& logits, const std::vector<double>& reference, size_t vocabulary) {
+/// Of any position. In a mixture, rounding can swap two experts that nearly tie, which changes that token's logits
+/// outright, so there the worst few are left out.
+double worst_error(const std::vector<float>& logits, const std::vector<double>& reference, const TestShape& shape) {
+  const size_t size = shape.vocabulary;
   std::vector<double> errors;
-  for (size_t first = 0; first < logits.size(); first += vocabulary) {
-    errors.push_back(
-        relative_error(std::span(logits).subspan(first, vocabulary), std::span(reference).subspan(first, vocabulary)));
+  for (size_t first = 0; first < reference.size(); first += size) {
+    errors.push_back(relative_error(std::span(logits).subspan(first, size), std::span(reference).subspan(first, size)));
   }
-  std::sort(errors.begin(), errors.end());
-  return errors[errors.size() / 2];
+  std::sort(errors.begin(), errors.end(), std::greater());
+  return errors[shape.experts > 1 ? errors.size() / 20 : 0];
 }
 
 class Architectures : public testing::TestWithParam<TestShape> {};
@@ -38,7 +39,7 @@ TEST_P(Architectures, AgreeWithTheReferenceAndWithThemselvesInAnyBatch) {
       TestCluster cluster(model,
                           {workers.addresses(), "even", exact ? ExchangeType::F32 : ExchangeType::Q80, {.threads = 2}});
       const std::vector<float> logits = cluster.logits(tokens, 50);
-      EXPECT_LT(median_error(logits, reference, GetParam().vocabulary), exact ? 2e-3 : 0.06) << nodes;
+      EXPECT_LT(worst_error(logits, reference, GetParam()), exact ? 1e-3 : 0.04) << nodes;
       if (!exact) {
         EXPECT_TRUE(cluster.logits(tokens, 1) == logits) << nodes;
       }
