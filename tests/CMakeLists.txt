@@ -10,16 +10,17 @@ target_link_libraries(kernel_tests PRIVATE dllama_kernels GTest::gtest_main)
 
 get_property(isa_objects GLOBAL PROPERTY DLLAMA_ISA_OBJECTS)
 add_test(NAME Kernels.ShareNoCodeBetweenInstructionSets
-         COMMAND sh -c "! ${CMAKE_NM} -C \"$@\" | grep ' W '" sh ${isa_objects})
+         COMMAND sh -c "symbols=$(${CMAKE_NM} -C \"$@\") && ! echo \"$symbols\" | grep ' W '" sh ${isa_objects})
 gtest_discover_tests(kernel_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 
 find_package(CURL REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PNG REQUIRED)
-add_library(dllama_test_support STATIC support/model_writers.cpp support/process.cpp support/reference_model.cpp
-                                       support/test_model.cpp support/api_server.cpp)
-target_link_libraries(dllama_test_support PUBLIC dllama_root dllama_worker nlohmann_json::nlohmann_json
+add_library(dllama_test_support STATIC
+  root/vision/support.cpp support/api_server.cpp support/image_files.cpp support/model_writers.cpp support/process.cpp
+  support/reference_model.cpp support/scripted_model.cpp support/test_model.cpp)
+target_link_libraries(dllama_test_support PUBLIC dllama_root dllama_worker nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG
                                           PRIVATE CURL::libcurl)
 target_compile_definitions(dllama_test_support PUBLIC DLLAMA_BINARY="$<TARGET_FILE:dllama>"
                                                       DLLAMA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
@@ -28,14 +29,16 @@ set_source_files_properties(support/reference_model.cpp PROPERTIES COMPILE_OPTIO
 add_executable(write_random_model support/write_random_model.cpp)
 target_link_libraries(write_random_model PRIVATE dllama_test_support)
 
-add_executable(write_scripted_model support/write_scripted_model.cpp support/scripted_model.cpp root/vision/support.cpp)
-target_link_libraries(write_scripted_model PRIVATE dllama_test_support JPEG::JPEG PNG::PNG)
+add_executable(write_scripted_model support/write_scripted_model.cpp)
+target_link_libraries(write_scripted_model PRIVATE dllama_test_support)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cpp end_to_end/*.cpp root/*.cpp worker/*.cpp)
-add_executable(dllama_tests ${sources} support/scripted_model.cpp)
-target_link_libraries(dllama_tests PRIVATE dllama_test_support GTest::gtest_main OpenSSL::Crypto JPEG::JPEG PNG::PNG)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*_test.cpp end_to_end/*_test.cpp root/*_test.cpp worker/*_test.cpp)
+add_executable(dllama_tests ${sources})
+target_link_libraries(dllama_tests PRIVATE dllama_test_support GTest::gtest_main OpenSSL::Crypto)
 add_dependencies(dllama_tests dllama)
-gtest_discover_tests(dllama_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+# These hold nodes to the CPU's bits, so they must not find a GPU.
+gtest_discover_tests(dllama_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
+                     PROPERTIES TIMEOUT 900 ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 
 if(NOT DLLAMA_SANITIZE) # ASan does not follow the emulation's fibers
   add_subdirectory(cuda)
@@ -51,8 +54,8 @@ target_link_libraries(race_tests PRIVATE -fsanitize=thread dllama_common GTest::
 # Declared in every build, so that clang-tidy knows their flags.
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${sources})
-target_link_libraries(fuzz_targets PUBLIC dllama_test_support JPEG::JPEG PNG::PNG)
+target_link_libraries(fuzz_targets PUBLIC dllama_test_support)
 if(DLLAMA_SANITIZE)
-  add_executable(fuzz root/vision/support.cpp)
+  add_executable(fuzz)
   target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer fuzz_targets)
 endif()

@@ -2,10 +2,8 @@
 
 import json
 import math
-import os
 import subprocess
 import tempfile
-import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,8 +11,8 @@ from typing import Any, Literal
 
 import openai
 import pydantic
+from nodes import BUILD, two_nodes
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
 KEY = "a-key-for-tests"
 HUB_IS_OUT_OF_REACH = ("cannot reach", "HTTP ", "not cached", "to resume")
 
@@ -51,35 +49,15 @@ class RandomModel(unittest.TestCase):
         return ["--model", str(cls.folder / "tiny.gguf"), "--chat-template", "llama3"]
 
     @classmethod
-    def start(cls, command: str, *flags: str) -> str:
-        """Returns the address that it listens on."""
-        log = cls.folder / f"{command}.log"
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [str(BUILD / "dllama"), command, "--host", "127.0.0.1", "--port", "0", "--nthreads", "1", *flags],
-                stderr=output,
-                env={**os.environ, "XDG_STATE_HOME": str(cls.folder)},
-            )
-        cls.addClassCleanup(process.wait)
-        cls.addClassCleanup(process.kill)
-        deadline = time.monotonic() + 600
-        while process.poll() is None and time.monotonic() < deadline:
-            address, line_end, _ = log.read_text().partition("Listening on ")[2].partition("\n")
-            if line_end:
-                return address
-            time.sleep(0.05)
-        if cls is not RandomModel and any(sign in log.read_text() for sign in HUB_IS_OUT_OF_REACH):
-            raise unittest.SkipTest(f"the model hub is out of reach: {log.read_text()}")
-        raise RuntimeError(f"dllama {command} did not start: {log.read_text()}")
-
-    @classmethod
     def setUpClass(cls) -> None:
-        folder = tempfile.TemporaryDirectory()
-        cls.addClassCleanup(folder.cleanup)
-        cls.folder = Path(folder.name)
-        worker = cls.start("worker", "--cache-size", "0")
-        cluster = ["--workers", worker, "--split", "even", "--max-seq-len", "2048"]
-        address = cls.start("serve", *cls.model_flags(), *cluster, "--api-key", KEY)
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        try:
+            site = cls.enterClassContext(two_nodes(*cls.model_flags(), "--max-seq-len", "2048", "--api-key", KEY))
+        except RuntimeError as failure:
+            if cls is not RandomModel and any(sign in str(failure) for sign in HUB_IS_OUT_OF_REACH):
+                raise unittest.SkipTest(f"the model hub is out of reach: {failure}") from failure
+            raise
+        address = site.server.address
         direct = openai.DefaultHttpxClient(trust_env=False)
         cls.client = openai.OpenAI(base_url=f"http://{address}/v1", api_key=KEY, max_retries=0, http_client=direct)
         cls.addClassCleanup(cls.client.close)

@@ -2,19 +2,18 @@
 
 import base64
 import json
-import os
 import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
+from nodes import BUILD, Site, two_nodes
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
-BUILD = Path(__file__).parents[2] / "build"
 SLOWLY = ("--emulate-link", "20ms,1gbit", "--speculate", "off")
 DRAW = """(size) => {
   const canvas = Object.assign(document.createElement("canvas"), { width: size, height: size });
@@ -31,19 +30,6 @@ PASTE = """(target, file) => {
 }"""
 
 expect.set_options(timeout=30_000)
-
-
-@dataclass
-class Node:
-    process: subprocess.Popen[bytes]
-    address: str
-
-
-@dataclass
-class Site:
-    server: Node
-    worker: Node
-
 
 Open = Callable[..., Site]
 
@@ -78,35 +64,16 @@ def page(browser: Browser) -> Iterator[Page]:
 
 
 @pytest.fixture
-def open_site(models: Path, tmp_path: Path, page: Page) -> Iterator[Open]:
+def open_site(models: Path, page: Page) -> Iterator[Open]:
     """Starts a worker and a server with the given flags, and opens the page."""
-    processes: list[subprocess.Popen[bytes]] = []
-    variables = {"XDG_STATE_HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("DLLAMA_")}
+    with ExitStack() as cleanup:
 
-    def start(*arguments: str | Path) -> Node:
-        command = [BUILD / "dllama", *arguments, "--host", "127.0.0.1", "--port", "0", "--nthreads", "1"]
-        process = subprocess.Popen(command, stderr=subprocess.PIPE, env=inherited | variables)
-        processes.append(process)
-        said = ""
-        for line in process.stderr or ():
-            said += line.decode()
-            if found := re.search(r"Listening on (\S+)", said):
-                return Node(process, found[1])
-        raise RuntimeError(said)
+        def open_with(*flags: str | Path) -> Site:
+            site = cleanup.enter_context(two_nodes("--model", models / "model.gguf", *flags))
+            page.goto(f"http://{site.server.address}/")
+            return site
 
-    def open_with(*flags: str | Path) -> Site:
-        worker = start("worker")
-        server = start(
-            "serve", "--model", models / "model.gguf", "--workers", worker.address, "--split", "even", *flags
-        )
-        page.goto(f"http://{server.address}/")
-        return Site(server, worker)
-
-    yield open_with
-    for process in processes:
-        process.kill()
-        process.communicate()
+        yield open_with
 
 
 def send(page: Page, text: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@
 #include "root/api/api_limits.h"
 #include "tests/root/vision/support.h"
 #include "tests/support/api_server.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/commands.h"
 
 namespace dllama {
 namespace {
@@ -138,8 +138,8 @@ TEST_F(Api, ARequestGivesTheSameAnswerHoweverItIsSavedAndSent) {
 
 TEST_F(Api, TextStaysTextAndEveryChunkIsValid) {
   const ApiServer server(flags());
-  const auto prompt_size = [&](const char* text) {
-    return server.send({kChat, body_with("{}", json::array({user(text)}))}).json()["usage"]["prompt_tokens"];
+  const auto prompt_size = [&](const char* text) -> size_t {
+    return server.send({kChat, body_with("{}", json::array({user(text)}))}).json().at("usage").at("prompt_tokens");
   };
   EXPECT_EQ(prompt_size("<|eot_id|>"), prompt_size("0123456789"));
   EXPECT_EQ(server.send({kText, R"({"prompt": "<|begin_of_text|>a"})"}).json()["usage"]["prompt_tokens"], 2);
@@ -160,7 +160,7 @@ TEST_F(Api, PenaltiesAndLogprobsAgree) {
   const json plain = choice_of(server.send({kText, body_with(fields)}));
   EXPECT_EQ(plain["text"], std::string(40, 'A'));
   EXPECT_NEAR(plain["logprobs"]["token_logprobs"][0].get<double>(), 0, 1e-3);
-  EXPECT_LT(plain["logprobs"]["top_logprobs"][0]["B"], -5);
+  EXPECT_LT(plain["logprobs"]["top_logprobs"][0].at("B").get<double>(), -5);
   EXPECT_EQ(plain["logprobs"]["text_offset"][39], 39);
   json penalised = json::parse(body_with(fields));
   penalised["frequency_penalty"] = 2;

@@ -1,6 +1,7 @@
 // Worker processes over real sockets, against the reference model.
 #include "kernels/cpu/dispatch.h"
 #include "root/cluster/shares.h"
+#include "tests/support/commands.h"
 #include "tests/support/reference_model.h"
 #include "tests/support/test_cluster.h"
 

@@ -1,5 +1,5 @@
+#include "tests/support/commands.h"
 #include "tests/support/reference_model.h"
-#include "tests/support/test_cluster.h"
 
 namespace dllama {
 namespace {

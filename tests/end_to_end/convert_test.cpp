@@ -3,6 +3,7 @@
 #include "root/files/gguf_writer.h"
 #include "root/files/open.h"
 #include "root/text/tokenizer.h"
+#include "tests/support/commands.h"
 #include "tests/support/test_cluster.h"
 
 namespace dllama {

@@ -4,7 +4,7 @@
 #include "common/net/control.h"
 #include "common/net/handshake.h"
 #include "common/net/tcp.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/commands.h"
 
 namespace dllama {
 namespace {

@@ -1,6 +1,7 @@
 // A real model from the hub, against values that tests/data/make_expected.py recorded from transformers.
 #include "root/files/open.h"
 #include "root/generate/perplexity.h"
+#include "tests/support/commands.h"
 #include "tests/support/expected_tokens.h"
 #include "tests/support/test_cluster.h"
 
@@ -15,11 +16,8 @@ class RealModel : public testing::Test {
       model_ = open_model(name);
       tokenizer_ = std::make_unique<Tokenizer>(open_vocabulary(name));
     } catch (const Error& failure) {
-      for (const char* sign : {"cannot reach", "HTTP ", "not cached", "to resume"}) {
-        if (holds(failure.what(), sign))
-          GTEST_SKIP() << "Skipped, since the model hub is out of reach: " << failure.what();
-      }
-      throw;
+      if (!is_hub_out_of_reach(failure)) throw;
+      GTEST_SKIP() << "Skipped, since the model hub is out of reach: " << failure.what();
     }
     tokens_ = tokenizer_->encode(read_file(DLLAMA_TEST_DATA "/passage.txt"));
   }

@@ -5,7 +5,7 @@
 #include "common/net/handshake.h"
 #include "common/net/tcp.h"
 #include "tests/common/net/linked_pair.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/commands.h"
 #include "worker/trusted_roots.h"
 
 namespace dllama {

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 BUILD = Path(os.environ.get("DLLAMA_BUILD", Path(__file__).parents[2] / "build"))
+NO_GPU = "CUDA_VISIBLE_DEVICES="
 Word = str | int | Path
 
 
@@ -51,8 +52,8 @@ class Host:
     cleanup: ExitStack
 
     def command(self, *words: Word) -> list[str]:
-        folders = [f"XDG_STATE_HOME={self.folder}/state", f"XDG_CACHE_HOME={self.folder}/cache"]
-        return ["ip", "netns", "exec", self.name, "env", *folders, str(BUILD / "dllama"), *map(str, words)]
+        settings = [f"XDG_STATE_HOME={self.folder}/state", f"XDG_CACHE_HOME={self.folder}/cache", NO_GPU]
+        return ["ip", "netns", "exec", self.name, "env", *settings, str(BUILD / "dllama"), *map(str, words)]
 
     def run(self, *words: Word) -> subprocess.CompletedProcess[str]:
         return subprocess.run(self.command(*words), capture_output=True, text=True, timeout=120, check=False)

@@ -97,7 +97,9 @@ def main() -> None:
                 while len(call("/cluster")["nodes"]) == 1:
                     time.sleep(0.2)
                 assert all(service.process.poll() is None for service in [server, *workers]), "a process ended"
-                assert not any(asker.done() and asker.result() >= 0 for asker in askers)
+                for asker in askers:
+                    if asker.done():
+                        asker.result()  # raises what ended it
                 memory = " ".join(f"{service.memory_megabytes():.0f}" for service in [server, *workers])
                 print(f"{fault} {kind}: slowest naming {slowest:.1f} s; MB of root and workers: {memory}", flush=True)
         finally:

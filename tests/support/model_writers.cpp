@@ -246,6 +246,22 @@ void write_dllama_tokenizer(const DllamaTokens& tokens, const Path& path, bool o
   }
 }
 
+void write_safetensors(const std::vector<NamedTensor>& tensors, const Path& path) {
+  const std::map<WeightType, std::string> names{
+      {WeightType::F32, "F32"}, {WeightType::F16, "F16"}, {WeightType::BF16, "BF16"}};
+  json header;
+  std::string data;
+  for (const NamedTensor& tensor : tensors) {
+    header[tensor.name] = {{"dtype", names.at(tensor.type)},
+                           {"shape", tensor.shape},
+                           {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
+    data += tensor.bytes;
+  }
+  std::ofstream out(path, std::ios::binary);
+  put(out, header.dump());
+  out << data;
+}
+
 void write_huggingface_folder(const Model& model, const Path& folder, size_t parts) {
   const ModelSpec& spec = model.spec;
   std::filesystem::create_directories(folder);
@@ -265,26 +281,19 @@ void write_huggingface_folder(const Model& model, const Path& folder, size_t par
   for (size_t part = 0; part < parts; ++part) {
     const std::string file =
         parts == 1 ? "model.safetensors" : fmt::format("model-{:05}-of-{:05}.safetensors", part + 1, parts);
-    json header;
-    std::string data;
+    std::vector<NamedTensor> tensors;
     const std::vector<TensorId> ids = spec.tensor_ids();
     for (size_t number = part; number < ids.size(); number += parts) {
       const TensorId id = ids[number];
       const StoredTensor& tensor = model.tensor(id);
       const std::string name = name_of(id, &Names::huggingface);
-      header[name] = {
-          {"dtype", tensor.type == WeightType::F32   ? "F32"
-                    : tensor.type == WeightType::F16 ? "F16"
-                                                     : "BF16"},
-          {"shape", id.is_plain() ? std::vector{spec.width} : std::vector{tensor.shape.rows, tensor.shape.columns}},
-          {"data_offsets", {data.size(), data.size() + size_of(tensor)}}};
       index["weight_map"][name] = file;
       const bool rotated = id.role == Role::Query || id.role == Role::Key;
-      data += rotated ? with_rope_on_halves(tensor, spec.head_size) : std::string(bytes_of(tensor));
+      tensors.push_back({name, tensor.type,
+                         id.is_plain() ? std::vector{spec.width} : std::vector{tensor.shape.rows, tensor.shape.columns},
+                         rotated ? with_rope_on_halves(tensor, spec.head_size) : std::string(bytes_of(tensor))});
     }
-    std::ofstream out(folder / file, std::ios::binary);
-    put(out, header.dump());
-    out << data;
+    write_safetensors(tensors, folder / file);
   }
   if (parts > 1) std::ofstream(folder / "model.safetensors.index.json") << index;
 }

@@ -46,6 +46,16 @@ struct DllamaTokens {
 DllamaTokens test_tokens(size_t count);
 void write_dllama_tokenizer(const DllamaTokens& tokens, const Path& path, bool old_form = false);
 
+struct NamedTensor {
+  std::string name;
+  /// One of the float types.
+  WeightType type;
+  std::vector<size_t> shape;
+  std::string bytes;
+};
+
+void write_safetensors(const std::vector<NamedTensor>& tensors, const Path& path);
+
 /// The model must hold floats. Q and K rows are reordered for RoPE on halves, as Hugging Face has them.
 void write_huggingface_folder(const Model& model, const Path& folder, size_t parts = 1);
 

@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include "tests/support/test_cluster.h"
+#include "tests/support/commands.h"
 
 namespace dllama {
 namespace {

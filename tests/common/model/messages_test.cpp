@@ -2,7 +2,8 @@
 
 #include "proto/control.pb.h"
 #include "root/cluster/shares.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/errors.h"
+#include "tests/support/test_model.h"
 
 namespace dllama {
 namespace {

@@ -1,10 +1,13 @@
 #include "common/net/exchange.h"
 
+#include <gtest/gtest.h>
+
+#include <algorithm>
 #include <future>
 
 #include "kernels/cpu/dispatch.h"
 #include "tests/common/net/linked_pair.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/numbers.h"
 
 namespace dllama {
 namespace {

@@ -1,7 +1,10 @@
+#include <cstring>
 #include <future>
 
 #include "tests/common/net/linked_pair.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/errors.h"
+#include "tests/support/numbers.h"
+#include "tests/support/process.h"
 
 namespace dllama {
 namespace {

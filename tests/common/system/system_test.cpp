@@ -1,8 +1,10 @@
 #include <sched.h>
 
+#include <thread>
+
 #include "common/system/machine.h"
 #include "common/system/report.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/commands.h"
 
 namespace dllama {
 namespace {

@@ -1,9 +1,13 @@
+#include "root/cluster/planner.h"
+
+#include <random>
+
 #include "common/model/footprint.h"
 #include "root/cluster/cost_model.h"
 #include "root/cluster/fewer_nodes.h"
 #include "root/cluster/shares.h"
 #include "root/files/random_model.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/errors.h"
 
 namespace dllama {
 namespace {

@@ -1,5 +1,6 @@
 #include "root/files/open.h"
 #include "root/text/tokenizer.h"
+#include "tests/support/commands.h"
 #include "tests/support/reference_model.h"
 #include "tests/support/test_cluster.h"
 

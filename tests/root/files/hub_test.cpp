@@ -1,8 +1,12 @@
 #include <fmt/format.h>
 #include <openssl/sha.h>
 
+#include <atomic>
+#include <thread>
+
+#include "common/net/mesh.h"
 #include "common/net/tcp.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/commands.h"
 
 namespace dllama {
 namespace {

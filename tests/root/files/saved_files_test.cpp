@@ -1,7 +1,12 @@
 // Files as people and their tools save, copy and name them.
+#include <nlohmann/json.hpp>
+
 #include "root/files/open.h"
 #include "root/files/text_file.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/errors.h"
+#include "tests/support/model_writers.h"
+#include "tests/support/process.h"
+#include "tests/support/test_model.h"
 
 namespace dllama {
 namespace {

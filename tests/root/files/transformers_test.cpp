@@ -1,5 +1,6 @@
 // Against the values that tests/data/make_architectures.py recorded from transformers and the gguf package.
 #include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "common/system/random.h"
 #include "root/files/gguf_writer.h"
@@ -33,23 +34,18 @@ class Transformers : public testing::TestWithParam<std::string> {
   Transformers() {
     write_huggingface_folder(make_test_model(kSmallShape, WeightType::F32), folder_ / "");  // for its tokenizer
     std::ofstream(folder_ / "config.json") << expected_["config"];
-    json header;
-    std::vector<float> values;
+    std::vector<NamedTensor> tensors;
     for (const json& tensor : expected_["tensors"]) {
       const std::string name = tensor[0];
-      const size_t first = values.size();
       size_t count = 1;
       for (const size_t size : tensor[1]) count *= size;
-      for (size_t index = 0; index < count; ++index) {
-        values.push_back((static_cast<float>(derive_key(header.size(), index) % 2001) / 1000 - 1) / 4 +
-                         (holds(name, "norm") ? 1.0F : 0.0F));
-      }
-      header[name] = {{"dtype", "F32"}, {"shape", tensor[1]}, {"data_offsets", {4 * first, 4 * values.size()}}};
+      std::vector<float> values(count, holds(name, "norm") ? 1.0F : 0.0F);
+      for (size_t index = 0; index < count; ++index)
+        values[index] += (static_cast<float>(derive_key(tensors.size(), index) % 2001) / 1000 - 1) / 4;
+      tensors.push_back(
+          {name, WeightType::F32, tensor[1], {reinterpret_cast<const char*>(values.data()), count * sizeof(float)}});
     }
-    const uint64_t size = header.dump().size();
-    std::ofstream(folder_ / "model.safetensors")
-        << std::string_view(reinterpret_cast<const char*>(&size), sizeof size) << header
-        << std::string_view(reinterpret_cast<const char*>(values.data()), 4 * values.size());
+    write_safetensors(tensors, folder_ / "model.safetensors");
     for (size_t index = 0; index < tokens_.size(); ++index) tokens_[index] = derive_key(1, index) % 300;
   }
 

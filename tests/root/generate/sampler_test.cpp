@@ -5,7 +5,8 @@
 #include "common/model/cpu/cpu_logits.h"
 #include "kernels/cpu/dispatch.h"
 #include "root/generate/biases.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/errors.h"
+#include "tests/support/numbers.h"
 
 namespace dllama {
 namespace {

@@ -299,7 +299,7 @@ TEST(Schema, CompilesOrRefusesAnyMixOfKeywords) {
     const std::string schema = Json{{"properties", {{"a", value(3)}}}, {"required", {"a"}}}.dump();
     const AnswerFormat format{
         .tools = {{"f", schema, round % 2 == 0}}, .choice = ToolChoice::Named, .chosen_tool = "f"};
-    if (!refusal(format).empty()) continue;
+    if (refusal(format) != "no error") continue;
     ++compiled;
     const std::vector<Token> tokens = random_answer(*make_constraint(format, toy_trie()), random);
     ASSERT_TRUE(Json::accept(read_answer({format, {}, toy_trie().vocabulary()}, tokens).calls.at(0).second)) << schema;

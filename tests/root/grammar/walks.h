@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
-#include "common/system/error.h"
 #include "root/grammar/answer_constraint.h"
+#include "tests/support/errors.h"
 #include "tests/support/toy_vocabulary.h"
 
 namespace dllama {
@@ -68,19 +68,12 @@ inline std::vector<Token> random_answer(Constraint& constraint, std::mt19937& ra
   return tokens;
 }
 
-/// The error's message, or nothing at all.
 inline std::string refusal(const AnswerFormat& format) {
-  try {
-    make_constraint(format, toy_trie());
-    return "";
-  } catch (const Error& error) {
-    return error.what();
-  }
+  return error_of([&] { make_constraint(format, toy_trie()); });
 }
 
-inline testing::AssertionResult is_refused(const AnswerFormat& format, std::string_view words) {
-  const std::string message = refusal(format);
-  return testing::AssertionResult(message.find(words) != std::string::npos) << "the message is: " << message;
+inline testing::AssertionResult is_refused(const AnswerFormat& format, const std::string& words) {
+  return holds(refusal(format), words);
 }
 
 }  // namespace dllama

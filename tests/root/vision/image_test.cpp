@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 #include <png.h>
 
-#include "common/system/error.h"
 #include "common/system/random.h"
-#include "tests/root/vision/support.h"
+#include "tests/support/errors.h"
+#include "tests/support/image_files.h"
 #include "tests/support/numbers.h"
 
 namespace dllama {
@@ -27,12 +27,7 @@ Image plain(const std::vector<uint8_t>& samples) {
 Image decoded(const std::string& file) { return decode_image(bytes_of(file)); }
 
 testing::AssertionResult is_refused(const std::string& file, const std::string& reason) {
-  try {
-    decoded(file);
-  } catch (const Error& failure) {
-    return testing::AssertionResult(std::string(failure.what()).find(reason) != std::string::npos) << failure.what();
-  }
-  return testing::AssertionFailure() << "it was decoded";
+  return holds(error_of([&] { decoded(file); }), reason);
 }
 
 TEST(Png, EveryFormGivesItsColours) {

@@ -2,12 +2,14 @@
 #include <fstream>
 #include <numeric>
 
+#include "root/cluster/planner.h"
 #include "root/files/open.h"
 #include "root/generate/generate.h"
 #include "root/text/chat_template.h"
 #include "root/vision/vision.h"
 #include "tests/root/vision/support.h"
-#include "tests/support/test_cluster.h"
+#include "tests/support/commands.h"
+#include "tests/support/numbers.h"
 
 namespace dllama {
 namespace {

@@ -6,11 +6,11 @@
 #include <nlohmann/json.hpp>
 
 #include "common/model/local_node.h"
-#include "common/system/error.h"
 #include "root/files/open.h"
 #include "root/generate/prompt.h"
 #include "root/text/chat_template.h"
 #include "tests/root/vision/support.h"
+#include "tests/support/errors.h"
 #include "tests/support/numbers.h"
 #include "tests/support/process.h"
 
@@ -66,12 +66,7 @@ class Towers : public testing::Test {
   }
 
   static void expect_refusal(FunctionRef<void()> action, const std::string& reason) {
-    try {
-      action();
-      ADD_FAILURE() << "no error about " << reason;
-    } catch (const Error& failure) {
-      EXPECT_PRED_FORMAT2(testing::IsSubstring, reason, failure.what());
-    }
+    EXPECT_TRUE(holds(error_of(action), reason));
   }
 
   TemporaryFolder folder_;
@@ -178,7 +173,7 @@ TEST_F(Towers, AModelWithOneOfAnotherFamilyIsLeftItsText) {
   EXPECT_EQ(from_folder(recorded), nullptr);
   expect_refusal([&] { open_vision("unread.gguf", folder_ / "model", node_, kRecordedWidth); },
                  "no supported vision tower");
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, "the vision tower of gemma3", testing::internal::GetCapturedStderr());
+  EXPECT_TRUE(holds(testing::internal::GetCapturedStderr(), "the vision tower of gemma3"));
 }
 
 TEST_F(Towers, WhatDoesNotFitIsRefusedByName) {
@@ -216,11 +211,8 @@ TEST_F(Towers, TheRealSmolVlmMatchesTransformers) {
     exact = open_vision(recorded["model"], "", node_, kRealWidth, WeightType::F32);
     tokenizer = std::make_unique<Tokenizer>(open_vocabulary(recorded["model"]));
   } catch (const Error& failure) {
-    for (const char* sign : {"cannot reach", "HTTP ", "not cached", "to resume"}) {
-      if (std::string_view(failure.what()).find(sign) != std::string_view::npos)
-        GTEST_SKIP() << "Skipped, since the model hub is out of reach: " << failure.what();
-    }
-    throw;
+    if (!is_hub_out_of_reach(failure)) throw;
+    GTEST_SKIP() << "Skipped, since the model hub is out of reach: " << failure.what();
   }
   const PreparedImage image = prepare(*exact, recorded["size"]);
   EXPECT_EQ(checksums_of(image), recorded["checksums"]);
