@@ -44,6 +44,7 @@ void replace_file(const char* from, const char* to) {
 void handle_interrupts(bool is_normal_end) {
   ends_normally = is_normal_end;
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, on_signal);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) std::signal(SIGHUP, on_signal);  // unless under nohup
 }
 
 Interruptible::Interruptible() {

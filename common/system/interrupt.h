@@ -1,4 +1,5 @@
-// Ctrl-C and SIGTERM. They end the process at once, leaving no half-written file, unless an Interruptible is alive.
+// Ctrl-C, SIGTERM and a closed terminal. They end the process at once, leaving no half-written file, unless an
+// Interruptible is alive.
 #pragma once
 
 #include <string>

@@ -94,7 +94,8 @@ TEST_F(Failures, AFrozenRootLosesItsWorker) {
 
 TEST_F(Failures, AnInterruptedRootPrintsItsTextAndFreesItsWorker) {
   const Workers workers(1);
-  for (const int signal : {SIGINT, SIGTERM}) {
+  std::signal(SIGHUP, SIG_DFL);  // which the root inherits
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     Process root(endless(workers));
     root.await_output("      2  G");
     root.signal(signal);
@@ -103,6 +104,14 @@ TEST_F(Failures, AnInterruptedRootPrintsItsTextAndFreesItsWorker) {
     EXPECT_TRUE(holds(outcome.out, "\n\nHello"));
     EXPECT_TRUE(holds(outcome.out, "Generation: "));
   }
+}
+
+TEST_F(Failures, AWorkerUnderNohupOutlivesItsTerminal) {
+  const auto before = std::signal(SIGHUP, SIG_IGN);
+  Workers workers(1);
+  std::signal(SIGHUP, before);
+  workers[0].signal(SIGHUP);
+  EXPECT_EQ(run_dllama(on(workers)).status, 0);
 }
 
 class Recovery : public Failures {
