@@ -18,8 +18,8 @@ find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PNG REQUIRED)
 add_library(dllama_test_support STATIC
-  root/vision/support.cpp support/api_server.cpp support/image_files.cpp support/model_writers.cpp support/process.cpp
-  support/reference_model.cpp support/scripted_model.cpp support/test_model.cpp)
+  support/api_server.cpp support/image_files.cpp support/model_writers.cpp support/process.cpp
+  support/reference_model.cpp support/scripted_model.cpp support/test_model.cpp support/vision_models.cpp)
 target_link_libraries(dllama_test_support PUBLIC dllama_root dllama_worker nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG
                                           PRIVATE CURL::libcurl)
 target_compile_definitions(dllama_test_support PUBLIC DLLAMA_BINARY="$<TARGET_FILE:dllama>"

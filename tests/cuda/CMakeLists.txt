@@ -8,8 +8,8 @@ get_target_property(kernel_sources dllama_cuda_kernel_sources INTERFACE_SOURCES)
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
   "-fno-strict-aliasing;-fsanitize=alignment,bounds;-fsanitize-undefined-trap-on-error;-Wno-unknown-pragmas;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 
-add_library(dllama_gpu_test_cases OBJECT model_test.cpp parts_test.cpp vision_test.cpp ../root/vision/support.cpp)
-target_link_libraries(dllama_gpu_test_cases PUBLIC dllama_test_support GTest::gtest_main JPEG::JPEG PNG::PNG)
+add_library(dllama_gpu_test_cases OBJECT model_test.cpp parts_test.cpp vision_test.cpp)
+target_link_libraries(dllama_gpu_test_cases PUBLIC dllama_test_support GTest::gtest_main)
 
 # Its own objects define open_gpu, so the linker never takes the one in dllama_common.
 add_executable(emulated_gpu_tests start_test.cpp)

@@ -4,7 +4,7 @@
 #include "common/model/footprint.h"
 #include "root/vision/tower.h"
 #include "tests/cuda/with_gpu.h"
-#include "tests/root/vision/support.h"
+#include "tests/support/vision_models.h"
 
 namespace dllama {
 namespace {

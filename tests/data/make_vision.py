@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes vision.json: small vision models' settings, and what Pillow and transformers make of made-up images.
 
-Weights and images come from formulas that tests/root/vision/support.cpp shares. Needs torch, transformers and pillow.
+Weights and images come from formulas that tests/support/vision_models.cpp shares. Needs torch, transformers and pillow.
 """
 
 import json

@@ -6,9 +6,9 @@
 #include <future>
 
 #include "root/api/api_limits.h"
-#include "tests/root/vision/support.h"
 #include "tests/support/api_server.h"
 #include "tests/support/commands.h"
+#include "tests/support/vision_models.h"
 
 namespace dllama {
 namespace {

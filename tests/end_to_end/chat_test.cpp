@@ -7,7 +7,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "tests/root/vision/support.h"
+#include "tests/support/image_files.h"
 #include "tests/support/scripted_model.h"
 #include "tests/support/test_cluster.h"
 

@@ -10,10 +10,10 @@
 #include "root/text/tokenizer.h"
 #include "root/vision/tower.h"
 #include "tests/fuzz/target.h"
-#include "tests/root/vision/support.h"
 #include "tests/support/model_writers.h"
 #include "tests/support/process.h"
 #include "tests/support/test_model.h"
+#include "tests/support/vision_models.h"
 
 namespace dllama {
 namespace {

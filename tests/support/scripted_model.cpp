@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tests/root/vision/support.h"
 #include "tests/support/test_model.h"
+#include "tests/support/vision_models.h"
 
 namespace dllama {
 namespace {

@@ -7,9 +7,9 @@
 #include "root/generate/generate.h"
 #include "root/text/chat_template.h"
 #include "root/vision/vision.h"
-#include "tests/root/vision/support.h"
 #include "tests/support/commands.h"
 #include "tests/support/numbers.h"
+#include "tests/support/vision_models.h"
 
 namespace dllama {
 namespace {

@@ -9,10 +9,10 @@
 #include "root/files/open.h"
 #include "root/generate/prompt.h"
 #include "root/text/chat_template.h"
-#include "tests/root/vision/support.h"
 #include "tests/support/errors.h"
 #include "tests/support/numbers.h"
 #include "tests/support/process.h"
+#include "tests/support/vision_models.h"
 
 namespace dllama {
 namespace {

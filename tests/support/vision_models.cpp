@@ -1,4 +1,4 @@
-#include "tests/root/vision/support.h"
+#include "tests/support/vision_models.h"
 
 #include <zlib.h>
 
