@@ -36,9 +36,10 @@ static inline Half to_half(float value) {
   return static_cast<Half>(sign | (magnitude - 0x38000000U + 0xFFFU + (magnitude >> 13U & 1U)) >> 13U);
 }
 
-/// Rounds a finite value to nearest, ties to even.
+/// Rounds to nearest, ties to even.
 static inline BrainHalf to_brain_half(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
+  if ((bits & 0x7FFFFFFFU) > 0x7F800000U) return BrainHalf{0x7FC0};
   return static_cast<BrainHalf>((bits + 0x7FFFU + (bits >> 16U & 1U)) >> 16U);
 }
 

@@ -50,7 +50,7 @@ float reciprocal(float scale) { return std::isnormal(scale) ? 1.0F / scale : 0.0
 void encode(const float* values, BlockQ40& block) {
   const float scale = extreme_of_block(values) / -8.0F;
   const float inverse = reciprocal(scale);
-  const auto code = [&](size_t i) { return std::min(15, static_cast<int>(values[i] * inverse + 8.5F)); };
+  const auto code = [&](size_t i) { return static_cast<int>(std::min(15.0F, values[i] * inverse + 8.5F)); };
   block.scale = to_half(scale);
   for (size_t i = 0; i < kHalfBlock; ++i) block.nibbles[i] = static_cast<uint8_t>(code(i) | code(i + kHalfBlock) << 4);
 }
@@ -60,7 +60,7 @@ void encode(const float* values, BlockQ80& block) {
   const float inverse = reciprocal(scale);
   block.scale = to_half(scale);
   for (size_t i = 0; i < kBlock; ++i) {
-    block.values[i] = static_cast<int8_t>(values[i] * inverse + std::copysign(0.5F, values[i]));
+    block.values[i] = static_cast<int8_t>(std::min(127.0F, values[i] * inverse + std::copysign(0.5F, values[i])));
   }
 }
 

@@ -7,9 +7,11 @@ namespace dllama {
 namespace {
 
 /// Values saturate, because attention multiplies hidden positions by zero and so needs the whole cache finite.
-__attribute__((flatten)) inline void store_position(const float* key, const float* value, size_t head_size, size_t slot,
+__attribute__((flatten)) inline bool store_position(const float* key, const float* value, size_t head_size, size_t slot,
                                                     Half* page) {
-  const auto saturated = [](Floats x) {
+  bool are_numbers = true;
+  const auto saturated = [&](Floats x) {
+    are_numbers &= !xsimd::any(xsimd::isnan(x));
     const Floats limit(kLargestHalf);
     return xsimd::select(xsimd::abs(x) <= limit, x, xsimd::copysign(limit, x));
   };
@@ -20,6 +22,7 @@ __attribute__((flatten)) inline void store_position(const float* key, const floa
     for (size_t lane = 0; lane < kLanes; ++lane) page[(channel + lane) * kPagePositions + slot] = keys[lane];
     store(saturated(load(value + channel)), values + channel);
   }
+  return are_numbers;
 }
 
 /// Turns the visible scores into exp(score - maximum), and the rest of `all` into zero.

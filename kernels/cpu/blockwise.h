@@ -8,7 +8,9 @@ namespace dllama {
 namespace {
 
 constexpr size_t kBlockVectors = kBlock / kLanes;
-constexpr auto kMagnitude = [](Floats x) { return xsimd::abs(x); };
+/// A maximum would lose a NaN.
+constexpr auto kNanAsInfinity = [](Floats x) { return xsimd::select(xsimd::isnan(x), Floats(__builtin_inff()), x); };
+constexpr auto kMagnitude = [](Floats x) { return kNanAsInfinity(xsimd::abs(x)); };
 
 /// Folds a block into one vector, lane by lane.
 template <class Map, class Combine>
@@ -178,8 +180,7 @@ DLLAMA_INLINE inline void summarize_blocks(const float* values, size_t count, Ma
 }
 
 __attribute__((flatten)) inline void block_maxima(const float* values, size_t count, float* maxima) {
-  summarize_blocks(
-      values, count, [](Floats x) { return x; }, kMaximum, maxima);
+  summarize_blocks(values, count, kNanAsInfinity, kMaximum, maxima);
 }
 
 __attribute__((flatten)) inline void block_masses(const float* values, size_t count, float maximum, float factor,

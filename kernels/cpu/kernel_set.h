@@ -48,7 +48,6 @@ struct Product {
   const float* bias = nullptr;
 };
 
-/// One KV head's page holds keys as [channel][position], then values as [position][channel].
 /// Attention is computed in spans that start at multiples of this, whatever the batch or the thread count.
 inline constexpr size_t kSpanPages = 4;
 inline constexpr size_t kSpanPositions = kSpanPages * kPagePositions;
@@ -67,6 +66,7 @@ struct Visible {
 
 /// Some queries of one KV head against one span of its cache.
 struct AttentionSpan {
+  /// Each holds keys as [channel][position], then values as [position][channel].
   const Half* pages[kSpanPages];
   const Half* next_page;  ///< to prefetch; any address will do
   size_t head_size;
@@ -109,14 +109,15 @@ struct KernelSet {
   void (*rotate)(const float* head, const float* turns, size_t head_size, RopeLayout layout, float factor,
                  float* output);
 
-  void (*store_position)(const float* key, const float* value, size_t head_size, size_t slot, Half* page);
+  /// False if it met a NaN, which it does not store.
+  bool (*store_position)(const float* key, const float* value, size_t head_size, size_t slot, Half* page);
   void (*attend)(const AttentionSpan& span);
 
   /// These two give the same bits in every set. Encoding returns the count of outliers, which are zero in the blocks.
   size_t (*encode_q80)(const float* values, size_t count, BlockQ80* blocks, Outlier* outliers);
   void (*add_q80)(const BlockQ80* blocks, size_t count, float* sums);
 
-  /// The largest of each kBlock values.
+  /// The largest of each kBlock values; infinite if one is a NaN.
   void (*block_maxima)(const float* values, size_t count, float* maxima);
   /// For each kBlock values, the sum of exp((value - maximum) * factor) over those above `floor`.
   void (*block_masses)(const float* values, size_t count, float maximum, float factor, float floor, float* masses);

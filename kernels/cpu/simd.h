@@ -99,7 +99,8 @@ inline Floats load(const Half* source) {
   return vcvt_f32_f16(load_as<float16x4_t>(source));
 #else
   const Ints bits = __builtin_convertvector(load_as<ShortPerLane>(source), Ints);
-  return from_raw(reinterpret_cast<RawFloats>((bits & 0x7FFF) << 13 | (bits & 0x8000) << 16) * 0x1p112F);
+  const Ints special = ((bits & 0x7C00) == 0x7C00) & 0x7F800000;
+  return from_raw(reinterpret_cast<RawFloats>((bits & 0x7FFF) << 13 | special | (bits & 0x8000) << 16) * 0x1p112F);
 #endif
 }
 

@@ -25,31 +25,30 @@ __device__ size_t value_offset(size_t head_size, unsigned position, unsigned cha
          position % kEight;
 }
 
-/// A warp takes one head of a row's queries, keys or values.
+/// A warp takes one head of a row's queries, or of its keys and values.
 __global__ void remember_kernel(const __grid_constant__ Attention attention, Rotation rotation) {
   const size_t size = attention.head_size;
   const size_t queries = attention.heads.size();
   const size_t keys = attention.kv_heads.size();
-  const auto heads = static_cast<unsigned>(queries + 2 * keys);
+  const auto heads = static_cast<unsigned>(queries + keys);
   const size_t head = warp_item() % heads;
   if (warp_item() / heads >= attention.rows) return;
   const RowPlace place = attention.places[warp_item() / heads];
   float* values = attention.projections + place.index * attention.projection_width() + head * size;
 
-  if (head >= queries + keys) {
-    Half* page = page_of(attention, place, place.position, head - queries - keys);
-    for (unsigned channel = threadIdx.x; channel < size; channel += kWarp) {
-      page[value_offset(size, place.position, channel)] = static_cast<Half>(half_bits(values[channel]));
-    }
-    return;
-  }
   const bool is_query = head < queries;
+  Half* page = is_query ? nullptr : page_of(attention, place, place.position, head - queries);
   const float* norm = is_query ? rotation.query_norm : rotation.key_norm;
   float factor = is_query ? rotation.query_scale : 1.0F;
   if (norm != nullptr) factor *= norm_factor(ordered_dot(values, values, size), size, rotation.epsilon);
+  // Values are multiplied even while out of sight, so a NaN among them is cached in the key instead.
+  for (unsigned channel = threadIdx.x; channel < size && !is_query; channel += kWarp) {
+    const float value = values[keys * size + channel];
+    if (std::isnan(value)) factor = value;
+    page[value_offset(size, place.position, channel)] = static_cast<Half>(half_bits(std::isnan(value) ? 0 : value));
+  }
   __syncwarp();  // lanes go on to write what others have read
 
-  Half* page = is_query ? nullptr : page_of(attention, place, place.position, head - queries);
   const auto read = [&](unsigned channel) {
     return values[channel] * (norm != nullptr ? norm[channel] : 1.0F) * factor;
   };
@@ -253,8 +252,8 @@ __global__ void merge_kernel(Splits splits, size_t all_heads, unsigned head_size
 }  // namespace
 
 void remember(StreamHandle stream, const Attention& attention, const Rotation& rotation) {
-  launch_warps(remember_kernel, stream, attention.rows * attention.projection_width() / attention.head_size, attention,
-               rotation);
+  launch_warps(remember_kernel, stream, attention.rows * (attention.heads.size() + attention.kv_heads.size()),
+               attention, rotation);
 }
 
 void attend(StreamHandle stream, const Attention& attention, const Splits& splits, const Rows& output) {

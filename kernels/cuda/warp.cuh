@@ -50,9 +50,9 @@ __device__ inline T load(const void* address) {
 __device__ inline float low_half(uint32_t pair) { return __half2float(__ushort_as_half(static_cast<uint16_t>(pair))); }
 __device__ inline float high_half(uint32_t pair) { return low_half(pair >> 16); }
 
-/// Never infinite.
+/// Never infinite, but a NaN stays one.
 __device__ inline uint16_t half_bits(float value) {
-  return __half_as_ushort(__float2half_rn(fminf(fmaxf(value, -kLargestHalf), kLargestHalf)));
+  return __half_as_ushort(__float2half_rn(fabsf(value) > kLargestHalf ? copysignf(kLargestHalf, value) : value));
 }
 
 /// Folds the lanes in halves, and gives every lane the result.
@@ -88,7 +88,7 @@ __device__ inline float inverse_of(float scale) { return scale > 1e-30F ? 1.0F /
 
 /// A warp writes one block in both forms. `first` counts values from the start of the rows.
 __device__ inline void store_block(const Rows& rows, size_t first, float value) {
-  const float scale = warp_max(fabsf(value)) * (1.0F / 127);
+  const float scale = warp_max(fminf(fabsf(value), INFINITY)) * (1.0F / 127);  // infinite for a NaN
   const int code = __float2int_rn(value * inverse_of(scale));
   int sum = code;
   for (int distance = kWarp / 4; distance > 0; distance /= 2) sum += __shfl_xor_sync(kAllLanes, sum, distance);

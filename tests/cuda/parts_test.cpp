@@ -120,6 +120,19 @@ TEST_F(GpuParts, QueriesAreAnsweredAsOnTheCpu) {
   for (size_t i = 0; i < actual.top.size(); ++i) EXPECT_EQ(actual.top[i].token, expected.top[i].token);
 }
 
+TEST_F(GpuParts, AWeightThatIsNotANumberIsAnError) {
+  for (const WeightType type : {WeightType::F32, WeightType::Q40}) {
+    for (size_t index = 0; const Model& model : make_damaged_models(type)) {
+      SCOPED_TRACE(fmt::format("{}, tensor {}", info(type).name, index++));
+      LoadedModel loaded(node(), model, plan_on_gpu(model.spec));
+      for (const size_t rows : {1, 33}) {
+        EXPECT_TRUE(holds(error_of([&] { loaded.logits(random_tokens(rows, 70), {rows}); }), "logits are not finite"))
+            << rows;
+      }
+    }
+  }
+}
+
 TEST_F(GpuParts, ARouterThatIsNotANumberIsAnError) {
   Model model = make_test_model({64, 32, 1, 2, 2, 70, "llama", 40, 3}, WeightType::Q40);
   const Shape shape = model.spec.shape(Role::Router);

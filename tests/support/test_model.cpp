@@ -1,5 +1,7 @@
 #include "tests/support/test_model.h"
 
+#include <algorithm>
+
 #include "tests/support/random_weights.h"
 
 namespace dllama {
@@ -42,6 +44,20 @@ Model make_test_model(const TestShape& shape, WeightType type, unsigned seed) {
     }
   }
   return model;
+}
+
+std::vector<Model> make_damaged_models(WeightType type) {
+  const Model sound = make_test_model({64, 64, 1, 2, 2, 70}, type);
+  std::vector<Model> models;
+  for (const TensorId id : sound.spec.tensor_ids()) {
+    if (id.role == Role::Embedding) continue;
+    StoredTensor& tensor = models.emplace_back(sound).tensors[id.index()][0];
+    const auto bytes =
+        std::make_shared<std::vector<std::byte>>(tensor.data, tensor.data + tensor.shape.rows * tensor.stride());
+    std::fill_n(bytes->begin(), sizeof(float), std::byte{0xFF});  // the first weight, or its block's scale
+    tensor = {tensor.type, tensor.shape, bytes->data(), bytes};
+  }
+  return models;
 }
 
 std::vector<Token> random_tokens(size_t count, size_t vocabulary, unsigned seed) {

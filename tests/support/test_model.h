@@ -38,6 +38,9 @@ inline constexpr double kTestRopeTheta = 500000;
 /// Matrices of `type`, the rest F32; RoPE as in GGUF; a context of 1,024.
 Model make_test_model(const TestShape& shape, WeightType type, unsigned seed = 0);
 
+/// A small model for each of its tensors but the embedding, in which that tensor starts with a NaN.
+std::vector<Model> make_damaged_models(WeightType type);
+
 std::vector<Token> random_tokens(size_t count, size_t vocabulary, unsigned seed = 0);
 
 }  // namespace dllama

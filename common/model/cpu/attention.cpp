@@ -67,8 +67,11 @@ void Attention::remember(const Input& input) {
       const float* value =
           input.projections + i * projection_width() + (heads_.size() + kv_heads_.size() + head) * head_size_;
       const size_t page = row.segment->pages[row.position / kPagePositions];
-      cpu_.kernels.store_position(key, value, head_size_, row.position % kPagePositions,
-                                  &cache_[layout_.offset(page, input.layer, kv_heads_.begin + head)]);
+      Half* cached = &cache_[layout_.offset(page, input.layer, kv_heads_.begin + head)];
+      if (cpu_.kernels.store_position(key, value, head_size_, row.position % kPagePositions, cached)) continue;
+      // The cache stays finite, so the NaN reaches the logits through a query that reads this head.
+      const size_t query = std::max(heads_.begin, (kv_heads_.begin + head) * spec_.heads_per_kv_head()) - heads_.begin;
+      input.projections[i * projection_width() + query * head_size_] = NAN;
     }
   });
 }

@@ -16,7 +16,7 @@ class Attention {
     size_t layer;
     const Batch& batch;
     /// [index][projection_width()]
-    const float* projections;
+    float* projections;
     /// As in Pass.
     const float* turns;
   };
