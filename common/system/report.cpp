@@ -68,16 +68,28 @@ void ProgressBars::update(size_t bar, uint64_t done_bytes) {
   if (now - last_draw_ >= std::chrono::milliseconds(on_terminal() ? 200 : 3000)) draw();
 }
 
-void ProgressBars::draw() {
+std::string ProgressBars::text() const {
   constexpr size_t kWidth = 20;
-  if (on_terminal() && lines_drawn_ > 0) std::fprintf(stderr, "\x1b[%zuA\x1b[J", lines_drawn_);
+  std::string lines;
   for (const Bar& bar : bars_) {
     const size_t filled = bar.done < bar.total ? bar.done * kWidth / bar.total : kWidth;
     const double seconds = std::max(to_seconds(bar.updated - bar.start), 1e-3);
     const auto rate = static_cast<uint64_t>(static_cast<double>(bar.done - bar.done_at_start) / seconds);
-    notice("{:<22.22} [{:<{}}] {} of {}, {}/s", bar.label, std::string(filled, '#'), kWidth, format_bytes(bar.done),
-           format_bytes(bar.total), format_bytes(rate));
+    const std::string figures =
+        fmt::format("{} of {}, {}/s", format_bytes(bar.done), format_bytes(bar.total), format_bytes(rate));
+    lines += fmt::format("[{:<{}}] {:<32} {}\n", std::string(filled, '#'), kWidth, figures, printable(bar.label));
   }
+  return lines;
+}
+
+void ProgressBars::draw() {
+  std::string frame = text();
+  if (on_terminal()) {
+    // A line that wrapped would spoil the count of lines to go back over, so wrapping is off while they are written.
+    frame = fmt::format("\x1b[?7l{}\x1b[?7h", frame);
+    if (lines_drawn_ > 0) frame = fmt::format("\x1b[{}A\x1b[J{}", lines_drawn_, frame);
+  }
+  std::fputs(frame.c_str(), stderr);
   lines_drawn_ = bars_.size();
   last_draw_ = Clock::now();
 }

@@ -42,6 +42,8 @@ class ProgressBars {
 
   size_t add(std::string label, uint64_t total_bytes, uint64_t done_bytes = 0);
   void update(size_t bar, uint64_t done_bytes);
+  /// A line for each bar.
+  [[nodiscard]] std::string text() const;
 
  private:
   struct Bar {

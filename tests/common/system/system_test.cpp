@@ -64,5 +64,14 @@ TEST(Reports, TextFromOutsideCannotDriveTheTerminal) {
   EXPECT_EQ(printable("\u009b2J£—"), "\\u009b2J£—");
 }
 
+TEST(Reports, ABarHasItsWholeLabel) {
+  ProgressBars bars;
+  bars.add("[2001:db8:85a3:8d3:1319:8a2e:370:7348]:9990", 4096, 1024);
+  bars.add("two\nlines.gguf", 2048, 2048);
+  EXPECT_EQ(bars.text(),
+            "[#####               ] 1 kB of 4 kB, 0 kB/s             [2001:db8:85a3:8d3:1319:8a2e:370:7348]:9990\n"
+            "[####################] 2 kB of 2 kB, 0 kB/s             two\\nlines.gguf\n");
+}
+
 }  // namespace
 }  // namespace dllama
