@@ -6,6 +6,7 @@
 #include <fstream>
 #include <set>
 
+#include "common/system/bytes.h"
 #include "common/system/error.h"
 #include "common/system/report.h"
 
@@ -30,7 +31,7 @@ uint64_t ShardCache::entry_bytes(const Slice& slice) {
   return slice.bytes() + slice.pieces().size() * sizeof(uint64_t);
 }
 
-Path ShardCache::path_of(const std::string& key) const { return folder_ / to_hex(std::as_bytes(std::span(key))); }
+Path ShardCache::path_of(const std::string& key) const { return folder_ / to_hex(bytes_of(key)); }
 
 std::vector<size_t> ShardCache::load(const std::vector<Slice>& slices, const std::vector<std::string>& keys,
                                      Store store, ThreadPool& pool) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/system/bytes.h"
 #include "kernels/weight_type.h"
 
 namespace dllama {
@@ -47,7 +48,7 @@ void Channel::send(FrameType type, std::span<const std::byte> payload) {
 }
 
 void Channel::send_error(std::string_view message) {
-  send(FrameType::Error, std::as_bytes(std::span(message.substr(0, kLargestHandshake))));
+  send(FrameType::Error, bytes_of(message.substr(0, kLargestHandshake)));
 }
 
 void Channel::beat() {

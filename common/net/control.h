@@ -2,11 +2,10 @@
 #pragma once
 
 #include "common/net/mesh.h"
+#include "common/system/bytes.h"
 #include "proto/control.pb.h"
 
 namespace dllama {
-
-inline std::span<const std::byte> bytes_of(const std::string& text) { return std::as_bytes(std::span(text)); }
 
 template <class Message>
 Message parse_message(std::span<const std::byte> payload, std::string_view sender) {

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "common/system/bytes.h"
 #include "common/system/error.h"
 #include "common/system/report.h"
 
@@ -81,13 +82,13 @@ void AtomicFile::commit_unless_present() {
 
 void write_file_durably(const Path& path, std::string_view content) {
   AtomicFile file(path);
-  file.write(std::as_bytes(std::span(content)));
+  file.write(bytes_of(content));
   file.commit_unless_present();
 }
 
 void write_file_atomically(const Path& path, std::string_view content) {
   AtomicFile file(path);
-  file.write(std::as_bytes(std::span(content)));
+  file.write(bytes_of(content));
   file.commit();
 }
 

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "common/net/identity.h"
+#include "common/system/bytes.h"
 #include "common/system/files.h"
 #include "common/system/report.h"
 #include "root/text/utf8.h"
@@ -108,7 +109,7 @@ std::string kept_api_key() {
   if (!fs::exists(path)) {
     const std::string line = fmt::format("dl-{:016x}{:016x}{:016x}\n", random_bits(), random_bits(), random_bits());
     AtomicFile file(path, AtomicFile::kOwnerOnly);
-    file.write(std::as_bytes(std::span(line)));
+    file.write(bytes_of(line));
     file.commit_unless_present();
   }
   if ((fs::status(path).permissions() & (fs::perms::group_all | fs::perms::others_all)) != fs::perms::none) {

@@ -1,5 +1,6 @@
 #include "root/files/gguf_writer.h"
 
+#include "common/system/bytes.h"
 #include "common/system/machine.h"
 #include "common/system/report.h"
 #include "common/system/thread_pool.h"
@@ -155,7 +156,7 @@ void write_gguf(const Model& model, const Vocabulary& vocabulary, std::optional<
 
   AtomicFile file(path);
   const std::string header = header_of(settings, entries);
-  file.write(std::as_bytes(std::span(header)));
+  file.write(bytes_of(header));
   ThreadPool pool(usable_cores());
   ProgressBars progress;
   const size_t bar = progress.add(path.filename(), total);

@@ -6,14 +6,13 @@
 // It needs <cstdio> first.
 #include <jpeglib.h>
 
+#include "common/system/bytes.h"
 #include "root/vision/image.h"
 
 namespace dllama {
 
 /// tests/data/make_vision.py has the same formula.
 Image made_up_image(size_t width, size_t height);
-
-inline std::span<const std::byte> bytes_of(const std::string& file) { return std::as_bytes(std::span(file)); }
 
 struct PngForm {
   int colour_type;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "common/system/bytes.h"
 #include "common/system/random.h"
 #include "common/system/report.h"
 #include "tools/dllama/bench_chart.h"
@@ -130,7 +131,7 @@ void BenchCommand::run() const {
   points.reserve(results.size());
   for (const Result& result : results) points.push_back(result.rates);
   const std::string svg = draw_bench_chart(Path(name).has_filename() ? Path(name).filename().string() : name, points);
-  chart->write(std::as_bytes(std::span(svg)));
+  chart->write(bytes_of(svg));
   chart->commit();
 }
 
