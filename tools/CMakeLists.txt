@@ -6,6 +6,10 @@ file(GLOB sources CONFIGURE_DEPENDS dllama/*.cpp)
 add_executable(dllama ${sources})
 target_link_libraries(dllama PRIVATE dllama_root dllama_worker CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::edit)
 target_compile_definitions(dllama PRIVATE DLLAMA_VERSION="${PROJECT_VERSION}")
+if(NOT DLLAMA_SANITIZE)
+  # So that it runs where the system's C++ library is older than the compiler. Other libraries keep the system's.
+  target_link_options(dllama PRIVATE -static-libstdc++ LINKER:--exclude-libs,libstdc++.a)
+endif()
 set_target_properties(dllama PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_custom_command(TARGET dllama POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink dllama ${PROJECT_BINARY_DIR}/dllama-api)

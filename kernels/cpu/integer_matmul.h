@@ -51,7 +51,7 @@ struct IsaDefaults {
 
   template <class Dot, class Format, size_t Group, size_t Vectors, size_t Rows>
   DLLAMA_INLINE static void dot_group(const TileBlock& at, Ints (&dots)[Rows][Vectors]) {
-    constexpr Form kForm = Format::kForm;
+    static constexpr Form kForm = Format::kForm;  // without `static`, GCC 16.2 crashes on the lambdas below
     const auto bias = [&](size_t row) DLLAMA_INLINE { return bias_of<kForm, Group>(at.activations[row * at.stride]); };
     typename Dot::Sum sums[Rows][Vectors];
     unroll<Rows>([&](auto r) DLLAMA_INLINE {

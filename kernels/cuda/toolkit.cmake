@@ -23,7 +23,7 @@ if(NOT DEFINED CMAKE_CUDA_COMPILER_LAUNCHER)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 enable_language(CUDA)
-# Debian 12's CMake does not know this flag yet.
-set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+# Or the linker would take the older C++ library of nvcc's host compiler.
+list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES EXCLUDE REGEX /gcc/)
+set(CMAKE_CUDA_STANDARD 20) # the newest that nvcc has, which binds the headers that the kernels include too
 set(DLLAMA_HAS_CUDA ON)
