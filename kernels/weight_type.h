@@ -113,8 +113,7 @@ void with_type(WeightType type, Visit visit) {
     ((type == static_cast<WeightType>(I) ? visit(std::integral_constant<WeightType, static_cast<WeightType>(I)>{})
                                          : void()),
      ...);
-  }
-  (std::make_index_sequence<kWeightTypes.size()>{});
+  }(std::make_index_sequence<kWeightTypes.size()>{});
 }
 
 /// For the three types that are not quantised.

@@ -21,12 +21,19 @@ install_packages() {
 }
 
 libraries=(
-  libasio-dev libcli11-dev libcurl4-openssl-dev libedit-dev libexif-dev libfmt-dev libhwloc-dev libjpeg-dev
+  libasio-dev libc6-dev libcli11-dev libcurl4-openssl-dev libedit-dev libexif-dev libfmt-dev libhwloc-dev libjpeg-dev
   libmicrohttpd-dev libpcre2-dev libpng-dev libprotobuf-dev libssl-dev libutf8proc-dev libxsimd-dev libxxhash-dev
   nlohmann-json3-dev
 )
 
-install_build_packages() { install_packages ca-certificates cmake g++ make pkg-config protobuf-compiler "${libraries[@]}"; }
+# GCC and CMake are not among them, since most systems' packages are too old.
+install_build_packages() {
+  if ! type cmake "${CXX:-c++}" &>/dev/null; then
+    echo "dllama needs GCC 16 and CMake 4.4; docs/install.md says where to get them" >&2
+    return 1
+  fi
+  install_packages binutils ca-certificates make pkg-config protobuf-compiler "${libraries[@]}"
+}
 
 # One job for each CPU, as far as the memory allows: a compiler takes up to a gigabyte.
 job_count() {

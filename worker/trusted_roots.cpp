@@ -34,7 +34,7 @@ bool is_paired_with(const std::string& fingerprint) {
 bool RootPolicy::trusts(const std::string& fingerprint) const {
   if (fingerprint == own_key) return true;
   if (named_keys.empty()) return is_paired_with(fingerprint);
-  return std::find(named_keys.begin(), named_keys.end(), fingerprint) != named_keys.end();
+  return std::ranges::contains(named_keys, fingerprint);
 }
 
 void RootPolicy::admit(const std::string& fingerprint, const std::string& numeric_host) const {

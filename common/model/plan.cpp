@@ -9,7 +9,7 @@
 namespace dllama {
 namespace {
 
-void check_covers(const Plan& plan, Range ranks, Range Shard::*member, size_t total, size_t multiple,
+void check_covers(const Plan& plan, Range ranks, Range Shard::* member, size_t total, size_t multiple,
                   const char* what) {
   size_t next = 0;
   for (size_t rank = ranks.begin; rank < ranks.end; ++rank) {

@@ -30,7 +30,7 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
   const int descriptor = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) throw Error("cannot open {}: {}", path_.string(), last_system_error());
   const std::shared_ptr<void> closer(nullptr, [descriptor](void*) { close(descriptor); });
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) throw Error("{} is not a file", path_.string());
   size_ = static_cast<size_t>(status.st_size);
   if (size_ == 0) return;

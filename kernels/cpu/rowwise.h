@@ -9,8 +9,7 @@ namespace {
 __attribute__((flatten)) inline float weigh(const float* values, const float* weights, size_t count, float* output) {
   Floats squares(0.0F);
   for (size_t block = 0; block < count; block += kBlock) {
-    squares += over_block(
-        values + block, [](Floats x) { return x * x; }, kSum);
+    squares += over_block(values + block, [](Floats x) { return x * x; }, kSum);
     for (size_t i = block; i < block + kBlock; i += kLanes)
       (load(values + i) * load(weights + i)).store_unaligned(output + i);
   }

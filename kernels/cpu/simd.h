@@ -53,8 +53,8 @@ DLLAMA_INLINE inline T load_as(const void* source) {
 /// Calls `body` with 0 to Count - 1 as compile-time constants.
 template <size_t Count, class Body>
 DLLAMA_INLINE inline void unroll(Body body) {
-  [&]<size_t... I>(std::index_sequence<I...>) DLLAMA_INLINE { (body(std::integral_constant<size_t, I>{}), ...); }
-  (std::make_index_sequence<Count>{});
+  [&]<size_t... I>(std::index_sequence<I...>)
+      DLLAMA_INLINE { (body(std::integral_constant<size_t, I>{}), ...); }(std::make_index_sequence<Count>{});
 }
 
 /// Cuts `count` rows into the fewest tiles of at most Most, as even as can be. Calls body(first, constant size).
@@ -165,8 +165,7 @@ DLLAMA_INLINE inline float fold(Floats values, Combine combine) {
     const RawFloats lanes = raw(values);
     const RawFloats partners = [&]<size_t... I>(std::index_sequence<I...>) DLLAMA_INLINE {
       return __builtin_shufflevector(lanes, lanes, (I ^ Distance)...);
-    }
-    (std::make_index_sequence<kLanes>{});
+    }(std::make_index_sequence<kLanes>{});
     return fold<Distance / 2>(combine(values, from_raw(partners)), combine);
   }
 }
@@ -198,8 +197,7 @@ DLLAMA_INLINE inline Floats fold_each(Floats (&vectors)[kLanes], Combine combine
         vectors[i] = combine(from_raw(__builtin_shufflevector(a, b, (2 * I)...)),
                              from_raw(__builtin_shufflevector(a, b, (2 * I + 1)...)));
       }
-    }
-    (std::make_index_sequence<kLanes>{});
+    }(std::make_index_sequence<kLanes>{});
     return fold_each<Count / 2>(vectors, combine);
   }
 }

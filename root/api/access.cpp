@@ -78,7 +78,7 @@ void Access::check_key(const HttpHeaders& headers) const {
 
 HttpHeaders Access::cors_headers(const HttpHeaders& headers) const {
   const std::string origin = value_of(headers, "origin");
-  if (std::ranges::find(origins, lower_case(origin)) == origins.end()) return {};
+  if (!std::ranges::contains(origins, lower_case(origin))) return {};
   HttpHeaders cors{{"Access-Control-Allow-Origin", origin}};
   if (headers.contains("access-control-request-method")) {
     cors["Access-Control-Allow-Methods"] = "GET, POST";

@@ -80,7 +80,7 @@ class BoundedBuilder : public ApiJson::json_sax_t {
 
 /// For these slips the parser would name one character, and not the cause.
 void check_start(std::string_view body) {
-  if (body.substr(0, 4).find('\0') != std::string_view::npos) refuse_body("seems to be UTF-16; send it as UTF-8");
+  if (body.substr(0, 4).contains('\0')) refuse_body("seems to be UTF-16; send it as UTF-8");
   const size_t start = body.find_first_not_of("\xEF\xBB\xBF \t\r\n");
   if (start == std::string_view::npos) refuse_body("is empty, and must be a JSON object");
   if (body[start] != '{')

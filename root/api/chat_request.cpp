@@ -13,7 +13,7 @@ std::optional<std::vector<std::byte>> from_base64(std::string_view encoded) {
   std::string digits(encoded);
   std::erase_if(digits, [](char digit) { return digit == '\n' || digit == '\r' || digit == ' '; });
   digits.erase(digits.find_last_not_of('=') + 1);
-  if (digits.size() % 4 == 1 || digits.find('=') != std::string::npos) return std::nullopt;
+  if (digits.size() % 4 == 1 || digits.contains('=')) return std::nullopt;
   const size_t size = digits.size() * 3 / 4;
   digits.append((4 - digits.size() % 4) % 4, '=');
   std::vector<std::byte> bytes(digits.size() / 4 * 3);

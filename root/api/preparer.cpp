@@ -58,9 +58,8 @@ Prompt Preparer::render(Chat& chat, AnswerFormat& format) {
                    chat.images[0].name);
   }
   check_text_size(chat.text_bytes, "messages");
-  ChatPrompt prompt = blaming("messages", "invalid_value", [&] {
-    return chat_template->render({*chat.messages, *chat.tools, *chat.variables});
-  });
+  ChatPrompt prompt = blaming("messages", "invalid_value",
+                              [&] { return chat_template->render({*chat.messages, *chat.tools, *chat.variables}); });
   format.syntax = chat_template->tool_syntax();
   if (chat_template->has_reasoning()) format.reasoning = Reasoning::MayOpen;
   if (prompt.starts_in_reasoning) format.reasoning = Reasoning::AlreadyOpen;

@@ -38,7 +38,7 @@ std::vector<Address> find_helpful_workers(LocalNode& local, const ModelSpec& spe
   std::vector<Address> helpful;
   for (size_t index = 0; index < paired.size(); ++index) {
     const size_t rank = std::find(answered.begin(), answered.end(), index) - answered.begin() + 1;
-    if (std::count(ranks.begin(), ranks.end(), rank) > 0) {
+    if (std::ranges::contains(ranks, rank)) {
       helpful.push_back(paired[index]);
     } else {
       notice("Not using {}: {}", paired[index].text(),

@@ -99,7 +99,7 @@ std::optional<std::vector<Shard>> share_tensors(const ModelSpec& spec, size_t kv
   const std::vector<double> fractions = fractions_within_memory(spec, kv_pages, claims);
   std::vector<Shard> shards(claims.size(), {{0, spec.layers}});
 
-  const auto place = [&](Range Shard::*member, size_t total, size_t unit, size_t least, auto time_of) {
+  const auto place = [&](Range Shard::* member, size_t total, size_t unit, size_t least, auto time_of) {
     const auto with = [&](size_t rank, Range units) {
       Shard shard = shards[rank];
       shard.*member = {std::min(units.begin * unit, total), std::min(units.end * unit, total)};

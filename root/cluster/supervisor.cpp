@@ -83,7 +83,7 @@ void Supervisor::reload(std::string cause, Clock::duration patience) {
 std::vector<Address> Supervisor::missing_workers() const {
   std::vector<Address> missing;
   for (size_t index = 0; index < settings_.workers.size(); ++index) {
-    if (std::find(ranks_.begin(), ranks_.end(), index + 1) == ranks_.end()) missing.push_back(settings_.workers[index]);
+    if (!std::ranges::contains(ranks_, index + 1)) missing.push_back(settings_.workers[index]);
   }
   return missing;
 }

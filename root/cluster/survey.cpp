@@ -67,7 +67,7 @@ bool are_alike(const NodeInfo& a, const NodeInfo& b) {
 std::vector<NodeSpeed> without_noise(const std::vector<Node>& nodes, std::vector<NodeSpeed> speeds) {
   constexpr double kNoise = 0.2;
   const std::vector<NodeSpeed> measured = speeds;
-  for (double NodeSpeed::*rate : {&NodeSpeed::stream_bytes_per_second, &NodeSpeed::products_per_second}) {
+  for (double NodeSpeed::* rate : {&NodeSpeed::stream_bytes_per_second, &NodeSpeed::products_per_second}) {
     for (size_t rank = 0; rank < nodes.size(); ++rank) {
       double sum = 0;
       double count = 0;

@@ -91,8 +91,7 @@ void add_vocabulary(GgufSettings& settings, const Vocabulary& vocabulary, size_t
   if (vocabulary.begin_token) settings.add("tokenizer.ggml.bos_token_id", *vocabulary.begin_token);
   std::vector<Token> written;
   for (const Token token : vocabulary.end_tokens) {
-    if (written.size() == kGgufEndKeys.size() || token >= size || std::count(written.begin(), written.end(), token) > 0)
-      continue;
+    if (written.size() == kGgufEndKeys.size() || token >= size || std::ranges::contains(written, token)) continue;
     settings.add(kGgufEndKeys[written.size()], token);
     written.push_back(token);
   }

@@ -34,7 +34,7 @@ std::vector<Path> find_weight_files(const FileFinder& find) {
 NamedTensors language_tensors(const NamedTensors& all, bool has_tower) {
   NamedTensors tensors;
   for (const auto& [name, tensor] : all) {
-    const auto mentions = [&name = name](const char* part) { return name.find(part) != std::string::npos; };
+    const auto mentions = [&](const char* part) { return name.contains(part); };
     if (name.ends_with("rotary_emb.inv_freq")) continue;
     if (has_tower && (mentions("vision_tower.") || mentions("vision_model.") || mentions("multi_modal_projector.") ||
                       mentions("model.connector.")))

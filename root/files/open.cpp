@@ -82,8 +82,8 @@ void blame_on(const std::string& name, FunctionRef<void()> action) {
     action();
   } catch (const std::exception& failure) {
     const std::string_view message = failure.what();
-    const bool names_it = message.starts_with(name) || message.find(" " + name) != std::string_view::npos ||
-                          message.find("/" + name + " ") != std::string_view::npos;
+    const bool names_it =
+        message.starts_with(name) || message.contains(" " + name) || message.contains("/" + name + " ");
     throw names_it ? Error("{}", message) : Error("{}: {}", name, message);
   }
 }

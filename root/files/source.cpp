@@ -61,11 +61,8 @@ std::set<std::string> find_parts(const std::vector<std::string>& files, const st
     const bool has_tag = name.size() > wanted.size() && name.ends_with(wanted) &&
                          name.find_last_of("-.", name.size() - wanted.size() - 1) == name.size() - wanted.size() - 1;
     const std::string& first = *parts.begin();
-    const bool is_whole =
-        first.find("-of-") == std::string::npos || first.ends_with(fmt::format("-of-{:05}.gguf", parts.size()));
-    if (!(name == wanted || (has_tag && name.find("mmproj") == std::string::npos)) || !is_whole ||
-        name.size() >= shortest)
-      continue;
+    const bool is_whole = !first.contains("-of-") || first.ends_with(fmt::format("-of-{:05}.gguf", parts.size()));
+    if (!(name == wanted || (has_tag && !name.contains("mmproj"))) || !is_whole || name.size() >= shortest) continue;
     best = parts;
     shortest = name.size();
   }
@@ -93,7 +90,7 @@ Path fetch_gguf(const HubName& name) {
 
 Path file_for(const std::string& source) {
   const std::optional<HubName> name = hub_name_of(source);
-  if (!name && source.find('/') == std::string::npos && !has_file_extension(source) && !fs::exists(source)) {
+  if (!name && !source.contains('/') && !has_file_extension(source) && !fs::exists(source)) {
     std::string names;
     for (const ShortName& entry : kShortNames) names.append(" ").append(entry.name);
     throw Error("{} is not a file here, a hub name such as owner/repo, or one of the short names:{}", source, names);

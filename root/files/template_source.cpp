@@ -77,8 +77,7 @@ std::string load_template_source(const std::string& flag, const Vocabulary& voca
     throw UsageError("--chat-template must be {}, and there is no file '{}'", kChoices, flag);
   }
   std::string text = read_template_file(flag);
-  if (text.find("messages") == std::string::npos)
-    throw Error("{} holds no chat template: nothing in it reads `messages`", flag);
+  if (!text.contains("messages")) throw Error("{} holds no chat template: nothing in it reads `messages`", flag);
   return text;
 }
 

@@ -39,7 +39,7 @@ Job::Job(Request request, const JobLimits& limits)
 }
 
 bool Job::is_end(Token token) const {
-  return !request_.ignores_end_tokens && std::count(limits_.end_tokens.begin(), limits_.end_tokens.end(), token) > 0;
+  return !request_.ignores_end_tokens && std::ranges::contains(limits_.end_tokens, token);
 }
 
 bool Job::start(PagePool& pool, std::vector<PageCopy>& copies) {

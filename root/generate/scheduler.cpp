@@ -127,7 +127,7 @@ void Scheduler::add_prompts(Work& work) {
   size_t may_start = kMostRunning - running();
   for (Job& job : jobs_) {
     if (work.step.rows() == most_rows || work.step.scored_rows() == kMostScoredRows) return;
-    if (job.has_ended() || std::count(work.jobs.begin(), work.jobs.end(), &job) > 0) continue;
+    if (job.has_ended() || std::ranges::contains(work.jobs, &job)) continue;
     if (!job.is_running()) {
       const bool is_new = job.rows_at_start() == 0;
       if (may_start-- == 0 || !job.start(pool_, page_copies_)) return;

@@ -204,7 +204,7 @@ class Automaton final : public Constraint {
     for (const auto& [token, marker] : trie_.markers()) {
       if (move(state, kFirstMarker + marker) != 0) allow(token);
     }
-    const bool may_end = std::ranges::count(closure(state), make_thread(Grammar::kEnd, 0)) > 0;
+    const bool may_end = std::ranges::contains(closure(state), make_thread(Grammar::kEnd, 0));
     if (may_end || std::ranges::all_of(bits, [](uint32_t word) { return word == 0; })) {
       for (const Token token : trie_.vocabulary().end_tokens) {
         if (token < trie_.vocabulary().tokens.size()) allow(token);

@@ -15,7 +15,7 @@ bool is_plain(uint8_t byte) { return byte >= ' ' && byte < 0x80 && byte != '"' &
 std::string plain_characters_but(std::string_view left_out) {
   std::string characters;
   for (uint8_t byte = 0; byte < 0x80; ++byte) {
-    if (is_plain(byte) && left_out.find(byte) == std::string_view::npos) characters += byte;
+    if (is_plain(byte) && !left_out.contains(byte)) characters += byte;
   }
   return characters;
 }

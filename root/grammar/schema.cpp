@@ -39,7 +39,7 @@ constexpr auto kRestrictions = std::to_array<std::string_view>(
      "required", "uniqueItems"});
 
 bool is_among(std::string_view name, std::span<const std::string_view> names) {
-  return std::ranges::count(names, name) > 0;
+  return std::ranges::contains(names, name);
 }
 
 /// For a message: short, and on one line.
@@ -232,7 +232,7 @@ class Compiler {
     };
     const Schema* listed = get(schema, "enum", kArray);
     if (const Schema* only = find(schema, "const")) {
-      if (listed == nullptr || std::find(listed->begin(), listed->end(), *only) != listed->end()) add(*only);
+      if (listed == nullptr || std::ranges::contains(*listed, *only)) add(*only);
     } else if (listed != nullptr) {
       for (const Schema& value : *listed) add(value);
     } else {

@@ -42,7 +42,7 @@ TokenTrie::TokenTrie(const Vocabulary& vocabulary)
   climb_to(0);
 }
 
-bool TokenTrie::is_end(Token token) const { return std::ranges::count(vocabulary_->end_tokens, token) > 0; }
+bool TokenTrie::is_end(Token token) const { return std::ranges::contains(vocabulary_->end_tokens, token); }
 
 bool TokenTrie::is_printed(Token token) const {
   if (token >= vocabulary_->tokens.size() || is_end(token)) return false;

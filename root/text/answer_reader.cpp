@@ -108,7 +108,7 @@ class AnswerReader::Parser {
 
   std::vector<AnswerDelta> finish() {
     if (place_ == Place::Start) give_up();
-    if (place_ == Place::Opening && expected_.held().find(spelling_.trigger) == std::string::npos) give_up();
+    if (place_ == Place::Opening && !expected_.held().contains(spelling_.trigger)) give_up();
     if (place_ == Place::Reasoning) write(Kind::Reasoning, reasoning_.push(kThinkClose.substr(0, matched_)));
     if (place_ == Place::Content) write_content(std::string_view(spelling_.trigger).substr(0, matched_));
     write(Kind::Reasoning, reasoning_.flush());
@@ -134,14 +134,14 @@ class AnswerReader::Parser {
   };
 
   [[nodiscard]] std::string_view text_of(Token token) const {
-    if (token >= vocabulary_.tokens.size() || std::ranges::count(vocabulary_.end_tokens, token) > 0) return {};
+    if (token >= vocabulary_.tokens.size() || std::ranges::contains(vocabulary_.end_tokens, token)) return {};
     const TokenEntry& entry = vocabulary_.tokens[token];
     const bool hidden = entry.kind == TokenKind::Unused || (entry.kind == TokenKind::Control && !awaits(entry.text));
     return hidden ? std::string_view() : entry.text;
   }
 
   [[nodiscard]] bool awaits(std::string_view marker) const {
-    if (std::ranges::count(kMarkers, marker) == 0) return false;
+    if (!std::ranges::contains(kMarkers, marker)) return false;
     if (place_ == Place::Reasoning) return marker == kThinkClose;
     if (place_ == Place::AfterArguments) return spelling_.after_arguments.ends_with(marker);
     if (place_ == Place::Start && marker == kThinkOpen) return true;

@@ -79,7 +79,7 @@ Turn merged(std::string_view role, const std::vector<Value>& contents) {
 
 Turn read_turn(const Dict& message) {
   Turn turn{text_of(message.at("role")), message.at("content")};
-  if (std::ranges::find(kRoles, turn.role) == kRoles.end()) throw Error("a message has an unknown role");
+  if (!std::ranges::contains(kRoles, turn.role)) throw Error("a message has an unknown role");
   for (const auto& [key, value] : message.entries()) {
     const std::string& name = text_of(key);
     if (name == "role" || name == "content" || value.is<None>()) continue;

@@ -19,7 +19,7 @@ bool ends_in_reasoning(const MarkedText& text) {
 
 struct ChatTemplate::State {
   State(const std::string& source, const Tokenizer& model_tokenizer)
-      : tokenizer(model_tokenizer), program(source), reasons(source.find(kThinkClose) != std::string::npos) {
+      : tokenizer(model_tokenizer), program(source), reasons(source.contains(kThinkClose)) {
     const Vocabulary& vocabulary = tokenizer.vocabulary();
     if (vocabulary.begin_token) bos_token = vocabulary.tokens[*vocabulary.begin_token].text;
     if (!vocabulary.end_tokens.empty() && vocabulary.end_tokens[0] < tokenizer.size()) {
@@ -27,7 +27,7 @@ struct ChatTemplate::State {
     }
     findings = probe_template([&](jinja::Dict chat) { return render(std::move(chat)); });
     const std::string output = std::exchange(findings.output, {});
-    reasons = reasons || output.find(kThinkOpen) != std::string::npos;
+    reasons = reasons || output.contains(kThinkOpen);
     reserved = tokenizer.reserved_by(source + output + bos_token + eos_token);
   }
 

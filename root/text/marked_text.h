@@ -16,7 +16,7 @@ class MarkedText {
   [[nodiscard]] size_t size() const { return text_.size(); }
 
   [[nodiscard]] bool is_marked(size_t start, size_t size) const {
-    return std::string_view(marks_).substr(start, size).find('\0') == std::string_view::npos;
+    return !std::string_view(marks_).substr(start, size).contains('\0');
   }
   [[nodiscard]] bool has_marked_at(size_t start, std::string_view part) const {
     return std::string_view(text_).substr(start).starts_with(part) && is_marked(start, part.size());

@@ -40,7 +40,7 @@ constexpr std::array<std::pair<std::string_view, ToolSyntax>, 5> kCalls{{
 }};
 
 bool shows(const std::string& output, std::initializer_list<std::string_view> parts) {
-  return std::ranges::all_of(parts, [&](std::string_view part) { return output.find(part) != std::string::npos; });
+  return std::ranges::all_of(parts, [&](std::string_view part) { return output.contains(part); });
 }
 
 class Prober {

@@ -31,8 +31,7 @@ Vocabulary completed(Vocabulary vocabulary) {
   }
   for (Token token = 0; token < tokens.size(); ++token) {
     if (std::isnan(tokens[token].score)) throw Error("the tokenizer's score for token {} is not a number", token);
-    if (tokens[token].kind == TokenKind::Control &&
-        std::find(kEndNames.begin(), kEndNames.end(), tokens[token].text) != kEndNames.end()) {
+    if (tokens[token].kind == TokenKind::Control && std::ranges::contains(kEndNames, tokens[token].text)) {
       vocabulary.end_tokens.push_back(token);
     }
   }
@@ -62,9 +61,7 @@ std::optional<Token> Tokenizer::begin_token() const {
   return vocabulary_.adds_begin_token ? vocabulary_.begin_token : std::nullopt;
 }
 
-bool Tokenizer::is_end(Token token) const {
-  return std::find(vocabulary_.end_tokens.begin(), vocabulary_.end_tokens.end(), token) != vocabulary_.end_tokens.end();
-}
+bool Tokenizer::is_end(Token token) const { return std::ranges::contains(vocabulary_.end_tokens, token); }
 
 std::string_view Tokenizer::text_of(Token token) const {
   const TokenEntry& entry = vocabulary_.tokens.at(token);

@@ -47,7 +47,7 @@ class Terminal : public Ends {
 
   /// What is shown from the end of the last call up to the end of `text`. Throws after a silent minute.
   std::string await(const std::string& text) {
-    while (shown_.find(text) == std::string::npos) {
+    while (!shown_.contains(text)) {
       std::array<char, 4096> buffer{};
       pollfd screen{ends_[1], POLLIN, 0};
       const ssize_t size = poll(&screen, 1, 60000) > 0 ? read(ends_[1], buffer.data(), buffer.size()) : 0;

@@ -102,9 +102,7 @@ std::vector<FuzzTarget> file_targets() {
       {"mmproj", [](const std::string& bytes) { read_gguf_tower(Gguf(MappedFile(put("input", bytes)))); },
        mmproj_seeds},
       {"image", [](const std::string& bytes) { decode_image(bytes_of(bytes)); },
-       [] {
-         return std::vector{png_file(made_up_image(9, 5)), jpeg_file(made_up_image(17, 9))};
-       }},
+       [] { return std::vector{png_file(made_up_image(9, 5)), jpeg_file(made_up_image(17, 9))}; }},
       {"m", [](const std::string& bytes) { use_model(put("input", bytes)); }, dllama_model_seeds},
       {"t", [](const std::string& bytes) { use_tokenizer(put("input", bytes)); }, dllama_tokenizer_seeds},
       {"safetensors", [](const std::string& bytes) { use_model(Path(put("model.safetensors", bytes)).parent_path()); },

@@ -67,7 +67,7 @@ void ApiServer::await_metric(const std::string& name, size_t value) const {
   const std::string line = fmt::format("\ndllama_{} {}\n", name, value);
   for (const Clock::time_point start = Clock::now();; std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
     const std::string metrics = send({"/metrics"}).body;
-    if (metrics.find(line) != std::string::npos) return;
+    if (metrics.contains(line)) return;
     if (seconds_since(start) > 60) throw Error("{} never became {}: {}", name, value, metrics);
   }
 }

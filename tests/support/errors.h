@@ -13,7 +13,7 @@
 namespace dllama {
 
 inline testing::AssertionResult holds(const std::string& text, const std::string& part) {
-  if (text.find(part) != std::string::npos) return testing::AssertionSuccess();
+  if (text.contains(part)) return testing::AssertionSuccess();
   return testing::AssertionFailure() << "'" << part << "' is not in '" << text << "'";
 }
 

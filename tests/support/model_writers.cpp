@@ -86,7 +86,7 @@ constexpr std::array<Names, 12> kNames{
      {Role::Up, "blk.{}.ffn_up", "model.layers.{}.mlp.up_proj"},
      {Role::Down, "blk.{}.ffn_down", "model.layers.{}.mlp.down_proj"}}};
 
-std::string name_of(TensorId id, const char* Names::*format) {
+std::string name_of(TensorId id, const char* Names::* format) {
   const auto* names =
       std::find_if(kNames.begin(), kNames.end(), [&](const Names& entry) { return entry.role == id.role; });
   return fmt::format(fmt::runtime(names->*format), id.layer) + ".weight";

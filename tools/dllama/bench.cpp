@@ -86,7 +86,7 @@ std::vector<Result> measure_all(const BenchCommand& bench, const Model& model) {
 }
 
 /// Speed for each node, against that of the smallest cluster.
-double efficiency(const Result& result, const Result& smallest, double ChartPoint::*rate) {
+double efficiency(const Result& result, const Result& smallest, double ChartPoint::* rate) {
   const auto per_node = [&](const ChartPoint& point) { return point.*rate / static_cast<double>(point.workers + 1); };
   return per_node(result.rates) / per_node(smallest.rates);
 }

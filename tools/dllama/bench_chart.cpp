@@ -24,7 +24,7 @@ std::string label(double x, double y, double size, std::string_view text) {
 }
 
 std::string panel(double left, std::string_view name, std::string_view colour, std::span<const ChartPoint> points,
-                  double ChartPoint::*rate) {
+                  double ChartPoint::* rate) {
   double highest = 0;
   for (const ChartPoint& point : points) highest = std::max(highest, point.*rate);
   const double slot = kPanelWidth / static_cast<double>(points.size());

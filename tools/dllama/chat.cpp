@@ -80,7 +80,7 @@ std::string_view command_of(std::string_view message) {
   const std::string_view word = message.substr(0, message.find(' '));
   const bool is_command = word.starts_with('/') &&
                           word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos &&
-                          without_trailing_space(message).find('\n') == std::string_view::npos;
+                          !without_trailing_space(message).contains('\n');
   return is_command ? word : "";
 }
 

@@ -1,6 +1,7 @@
 #include "tools/dllama/flags.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "common/system/interrupt.h"
 #include "common/system/report.h"
@@ -23,7 +24,7 @@ std::vector<std::string> words_to_parse(int argc, const char* const* argv, const
     words.erase(words.begin());
     words.emplace_back("--help");
   }
-  if (!words.empty() && !words[0].starts_with('-') && std::count(names.begin(), names.end(), words[0]) == 0)
+  if (!words.empty() && !words[0].starts_with('-') && !std::ranges::contains(names, words[0]))
     throw UsageError("'{}' is not a subcommand; they are {}", printable(words[0]), CLI::detail::join(names, ", "));
   return {words.rbegin(), words.rend()};
 }

@@ -117,12 +117,9 @@ class LineEditor final : public MessageReader {
     el_wset(editor, EL_CLIENTDATA, this);
     el_wset(editor, EL_EDITOR, L"emacs");
     el_wset(editor, EL_HIST, history_w, history_.get());
-    el_wset(
-        editor, EL_PROMPT, +[](EditLine* from) { return of(from).message_.empty() ? L"> " : L". "; });
-    el_wset(
-        editor, EL_GETCFN, +[](EditLine* from, wchar_t* key) { return of(from).read_key(*key) ? 1 : -1; });
-    el_wset(
-        editor, EL_ADDFN, L"paste", L"", +[](EditLine* from, wint_t) { return of(from).insert_paste(); });
+    el_wset(editor, EL_PROMPT, +[](EditLine* from) { return of(from).message_.empty() ? L"> " : L". "; });
+    el_wset(editor, EL_GETCFN, +[](EditLine* from, wchar_t* key) { return of(from).read_key(*key) ? 1 : -1; });
+    el_wset(editor, EL_ADDFN, L"paste", L"", +[](EditLine* from, wint_t) { return of(from).insert_paste(); });
     for (const auto& [keys, action] : {std::pair{L"\\e[200~", L"paste"},
                                        {L"\\e[3~", L"ed-delete-next-char"},
                                        {L"\\e[1;5C", L"em-next-word"},

@@ -30,8 +30,7 @@ class Reader {
   [[nodiscard]] bool sees(LexemeKind kind) const { return peek().kind == kind; }
   [[nodiscard]] bool sees(Words words, size_t ahead = 0) const {
     const Lexeme& next = peek(ahead);
-    return (next.kind == LexemeKind::Name || next.kind == LexemeKind::Sign) &&
-           std::ranges::find(words, next.text) != words.end();
+    return (next.kind == LexemeKind::Name || next.kind == LexemeKind::Sign) && std::ranges::contains(words, next.text);
   }
 
   const std::string& take() {

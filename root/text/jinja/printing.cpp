@@ -81,7 +81,7 @@ class Printer {
   }
 
   void write_string(std::string_view text) {
-    const auto has = [&](char byte) { return text.find(byte) != std::string_view::npos; };
+    const auto has = [&](char byte) { return text.contains(byte); };
     const std::string_view quote = json_ || (has('\'') && !has('"')) ? "\"" : "'";
     append(out_, quote);
     while (!text.empty()) {

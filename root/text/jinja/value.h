@@ -47,7 +47,8 @@ class Value {
   Value(List list);
   Value(Dict dict);
   template <class T>
-  requires std::is_arithmetic_v<T> Value(T number) {
+    requires std::is_arithmetic_v<T>
+  Value(T number) {
     using Number = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
     data_.emplace<std::conditional_t<std::is_same_v<T, bool>, bool, Number>>(number);
   }

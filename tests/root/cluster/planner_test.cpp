@@ -73,9 +73,8 @@ TEST_F(Planner, AFastNodeWithLittleMemoryGetsWhatFits) {
 }
 
 TEST_F(Planner, AModelThatFitsNowhereIsRefusedWithEachNodesNeed) {
-  const std::string message = error_of([&] {
-    std::ignore = plan({node("root", 1, 2 * kGigabyte), node("a", 1, 2 * kGigabyte)});
-  });
+  const std::string message =
+      error_of([&] { std::ignore = plan({node("root", 1, 2 * kGigabyte), node("a", 1, 2 * kGigabyte)}); });
   EXPECT_TRUE(holds(message, "root needs 2.34 GB and has 2.00 GB free, a needs 2.34 GB and has 2.00 GB free"));
 }
 

@@ -166,11 +166,10 @@ TEST(Schema, BoundsNumbersExactly) {
     const int high = low + 30 + static_cast<int>(random() % 600);
     const bool is_open = round % 2 == 0;
     const bool is_whole = round % 4 < 2;
-    const auto constraint = constrain(Json{
-        {"type", is_whole ? "integer" : "number"},
-        {is_open ? "exclusiveMinimum" : "minimum", low / 10.0},
-        {is_open ? "exclusiveMaximum" : "maximum",
-         high / 10.0}}.dump());
+    const auto constraint = constrain(Json{{"type", is_whole ? "integer" : "number"},
+                                           {is_open ? "exclusiveMinimum" : "minimum", low / 10.0},
+                                           {is_open ? "exclusiveMaximum" : "maximum", high / 10.0}}
+                                          .dump());
     for (int tenths = low - 120; tenths < high + 120; ++tenths) {
       const std::string text = fmt::format("{}", tenths / 10.0);
       const bool is_inside = is_open ? low < tenths && tenths < high : low <= tenths && tenths <= high;
