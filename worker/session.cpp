@@ -91,7 +91,7 @@ class Session {
                           .channel);
     }
     std::vector<size_t> awaited(setup.peers_size() - setup.rank() - 1);
-    std::iota(awaited.begin(), awaited.end(), setup.rank() + 1);
+    std::ranges::iota(awaited, setup.rank() + 1);
     for (const Clock::time_point deadline = Clock::now() + kSilenceLimit; !awaited.empty();) {
       std::optional<Caller> peer = reception_.next_peer(Clock::now() + std::chrono::milliseconds(100));
       if (peer && std::erase(awaited, peer->greeting.from_rank) > 0) {
@@ -108,7 +108,7 @@ class Session {
     const auto offer = receive_message<proto::Offer>(mesh_, kRoot, FrameType::Offer);
     const std::vector<std::string> keys(offer.keys().begin(), offer.keys().end());
     const auto is_key = [](const std::string& key) { return key.size() == ShardCache::kKeyBytes; };
-    if (!keys.empty() && (keys.size() != slices.size() || !std::all_of(keys.begin(), keys.end(), is_key))) {
+    if (!keys.empty() && (keys.size() != slices.size() || !std::ranges::all_of(keys, is_key))) {
       throw LinkError("{} sent keys that do not fit the shard", mesh_.name(kRoot));
     }
     const auto store = [&](const Slice& piece, const StoredRows& rows) { rank.load(piece, rows); };

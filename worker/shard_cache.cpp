@@ -90,7 +90,7 @@ void ShardCache::make_room(uint64_t bytes, const std::vector<std::string>& kept_
     }
     const uint64_t disk = used + fs::space(folder_).available;
     const uint64_t limit = std::min(capacity_, disk - std::min(disk, kDiskReserve));
-    std::sort(droppable.begin(), droppable.end(), [](const Entry& a, const Entry& b) { return a.used > b.used; });
+    std::ranges::sort(droppable, [](const Entry& a, const Entry& b) { return a.used > b.used; });
     for (; used + bytes > limit && !droppable.empty(); droppable.pop_back()) {
       fs::remove(droppable.back().path);
       used -= droppable.back().size;

@@ -17,7 +17,7 @@ void LogitSummary::merge(const LogitSummary& other, const LogitQuery& query) {
   maximum = new_maximum;
 
   const auto others = top.insert(top.end(), other.top.begin(), other.top.end());
-  std::inplace_merge(top.begin(), others, top.end(), is_better);
+  std::ranges::inplace_merge(top, others, is_better);
   top.resize(std::min(top.size(), query.top_count));
 
   if (other.drawn_score > drawn_score) {
@@ -74,11 +74,11 @@ void LogitScanner::choose_best_blocks(size_t count) {
   for (uint32_t block = 0; block < maxima_.size() && count > 0; ++block) {
     if (maxima_[block] <= bar) continue;
     if (blocks_.size() == count) {
-      std::pop_heap(blocks_.begin(), blocks_.end(), better);
+      std::ranges::pop_heap(blocks_, better);
       blocks_.pop_back();
     }
     blocks_.push_back(block);
-    std::push_heap(blocks_.begin(), blocks_.end(), better);
+    std::ranges::push_heap(blocks_, better);
     if (blocks_.size() == count) bar = maxima_[blocks_[0]];
   }
 }
@@ -93,7 +93,7 @@ std::vector<Candidate> LogitScanner::best_tokens(size_t blocks, size_t count) co
   for (size_t index = 0; index < blocks * kBlock; ++index) {
     if (logits_[index] >= bar) best.push_back(fetched(index));
   }
-  std::sort(best.begin(), best.end(), is_better);
+  std::ranges::sort(best, is_better);
   best.resize(std::min(best.size(), count));
   return best;
 }

@@ -15,7 +15,7 @@ void check_size(const char* name, size_t value, size_t limit, size_t multiple = 
 
 void check_frequencies(const std::vector<float>& frequencies, size_t head_size) {
   const auto usable = [](float frequency) { return std::isfinite(frequency) && frequency >= 0; };
-  if (frequencies.size() != head_size / 2 || !std::all_of(frequencies.begin(), frequencies.end(), usable)) {
+  if (frequencies.size() != head_size / 2 || !std::ranges::all_of(frequencies, usable)) {
     throw Error("the model's RoPE settings give no usable frequencies");
   }
 }

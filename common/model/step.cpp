@@ -29,7 +29,7 @@ void Step::validate(const ModelSpec& spec, const Plan& plan) const {
     const size_t end = segment.position + segment.rows;
     if (segment.rows == 0 || segment.scored_rows > segment.rows || end > spec.context ||
         segment.pages.size() != ceil_div(end, kPagePositions) || segment.pages.size() > plan.kv_pages ||
-        *std::max_element(segment.pages.begin(), segment.pages.end()) >= plan.kv_pages) {
+        *std::ranges::max_element(segment.pages) >= plan.kv_pages) {
       throw Error("a step's rows from {} to {} do not fit the KV cache", segment.position, end);
     }
   }

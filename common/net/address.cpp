@@ -29,8 +29,7 @@ std::string_view without_scheme(std::string_view text) {
 
 void check_host(const std::string& host, std::string_view text) {
   const auto is_in_name = [](unsigned char letter) {
-    return letter >= 0x80 || std::isalnum(letter) != 0 ||
-           std::string_view("-._:%").contains(static_cast<char>(letter));
+    return letter >= 0x80 || std::isalnum(letter) != 0 || std::string_view("-._:%").contains(static_cast<char>(letter));
   };
   if (host.empty() || !std::ranges::all_of(host, is_in_name))
     refuse(text, fmt::format("should look like host, host:{0} or [IPv6]:{0}", kDefaultPort));

@@ -42,7 +42,7 @@ void Channel::send(FrameType type, std::span<const std::byte> payload) {
   const Header header{type, static_cast<uint32_t>(payload.size())};
   const std::span<std::byte> frame = outbound_.room(framed_size(payload.size()));
   std::memcpy(frame.data(), &header, sizeof header);
-  std::fill(std::copy(payload.begin(), payload.end(), frame.begin() + sizeof header), frame.end(), std::byte{0});
+  std::fill(std::ranges::copy(payload, frame.begin() + sizeof header).out, frame.end(), std::byte{0});
   outbound_.end += frame.size();
   write();
 }
@@ -92,7 +92,7 @@ void Channel::read() {
 }
 
 Channel::Header Channel::front_header() {
-  Header header{};
+  Header header;
   std::memcpy(&header, inbound_.bytes().data(), sizeof header);
   return header;
 }

@@ -67,8 +67,8 @@ std::vector<Sighting> find_workers(const std::string& root_key) {
   std::vector<Sighting> sightings;
   sightings.reserve(found.size());
   for (const auto& entry : found) sightings.push_back(entry.second);
-  std::sort(sightings.begin(), sightings.end(),
-            [](const Sighting& a, const Sighting& b) { return a.address.text() < b.address.text(); });
+  std::ranges::sort(sightings,
+                    [](const Sighting& a, const Sighting& b) { return a.address.text() < b.address.text(); });
   return sightings;
 }
 

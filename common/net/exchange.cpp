@@ -81,7 +81,7 @@ void Exchange::gather() {
 }
 
 void Exchange::replace_from(size_t rank, std::span<float> sums) {
-  std::fill(sums.begin(), sums.end(), 0.0F);
+  std::ranges::fill(sums, 0.0F);
   add_from(rank, sums);
 }
 

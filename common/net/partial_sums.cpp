@@ -11,7 +11,7 @@ size_t PartialSumCodec::usual_bytes(ExchangeType type, size_t count) {
 std::span<const std::byte> PartialSumCodec::encode(std::span<const float> values, std::byte* message) const {
   const size_t size = usual_bytes(type_, values.size());
   if (type_ == ExchangeType::F32) {
-    std::copy(values.begin(), values.end(), reinterpret_cast<float*>(message));
+    std::ranges::copy(values, reinterpret_cast<float*>(message));
     return {message, size};
   }
   const size_t outliers = kernels_.encode_q80(values.data(), values.size(), reinterpret_cast<BlockQ80*>(message),

@@ -184,7 +184,7 @@ __attribute__((flatten, noinline)) void multiply_panel(const TileBlock& at, size
 
 template <class Isa, class Format>
 __attribute__((noinline)) void multiply_unpacked_panel(const Product& product, BlockCursor at, TileOutput output) {
-  using Staged = typename Isa::template Staged<Format::kForm>;
+  using Staged = Isa::template Staged<Format::kForm>;
   constexpr size_t kMostBlocks = 24;  // as many as stay in the first-level cache
   alignas(kCacheLine) std::byte staged[kMostBlocks * Staged::kBytes];
   const size_t blocks = product.columns.size() / kBlock;

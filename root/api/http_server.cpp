@@ -25,7 +25,7 @@ ApiError body_too_large() {
 
 /// They come of joining a base URL and a path.
 std::string without_spare_slashes(std::string path) {
-  path.erase(std::unique(path.begin(), path.end(), [](char a, char b) { return a == '/' && b == '/'; }), path.end());
+  path.erase(std::ranges::unique(path, [](char a, char b) { return a == '/' && b == '/'; }).begin(), path.end());
   if (path.size() > 1 && path.back() == '/') path.pop_back();
   return path;
 }
@@ -152,7 +152,7 @@ void on_completed(void* /*handler*/, MHD_Connection* /*connection*/, void** cont
 void HttpBody::append(std::string_view bytes) {
   if (text_.size() + bytes.size() > kMostBodyBytes) throw body_too_large();
   text_ += bytes;
-  if ((buffered_bytes += bytes.size()) > kMostBufferedBytes) {
+  if (buffered_bytes.fetch_add(bytes.size()) + bytes.size() > kMostBufferedBytes) {
     throw ApiError(429, "server_busy",
                    fmt::format("over {} MB of requests are arriving at once; try again", kMostBufferedBytes >> 20U));
   }

@@ -49,7 +49,7 @@ struct HttpResponse {
   std::string body;
   HttpHeaders headers{{"Content-Type", "application/json"}};
   /// If given, it is called for further parts of the body, each of which is sent at once, until it gives an empty one.
-  std::function<std::string()> more{};
+  std::function<std::string()> more;
 };
 
 /// Called on the connections' threads, which it may block.

@@ -45,7 +45,7 @@ Ranks helpful_ranks(const ModelSpec& spec, const PlanRequest& request, const Sur
     return entry->second;
   };
   Ranks best(survey.size());
-  std::iota(best.begin(), best.end(), 0);
+  std::ranges::iota(best, 0);
   for (size_t before = 0; std::exchange(before, best.size()) != best.size();) {
     for (const Flaw flaw : kFlaws) {
       Ranks ranks = best;
@@ -74,8 +74,7 @@ std::optional<std::string> advise_fewer_nodes(const ModelSpec& spec, const PlanR
   if (fewer_seconds >= seconds / kClearGain) return std::nullopt;
   std::string dropped;
   for (size_t rank = 1; rank < survey.size(); ++rank) {
-    if (!std::binary_search(kept.begin(), kept.end(), rank))
-      dropped += (dropped.empty() ? "" : ", ") + survey[rank].name;
+    if (!std::ranges::binary_search(kept, rank)) dropped += (dropped.empty() ? "" : ", ") + survey[rank].name;
   }
   return fmt::format("Generation would be faster without {}: {:.1f} tokens/s predicted, against {:.1f}", dropped,
                      1 / fewer_seconds, 1 / seconds);

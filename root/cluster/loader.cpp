@@ -65,7 +65,7 @@ class Loader {
     for (Feed& feed : feeds_) send_offer(feed);
     for (;;) {
       for (Feed& feed : feeds_) serve(feed);
-      const bool feeding = std::any_of(feeds_.begin(), feeds_.end(), [](const Feed& feed) { return !feed.is_done(); });
+      const bool feeding = std::ranges::any_of(feeds_, [](const Feed& feed) { return !feed.is_done(); });
       if (own_done_ < own_pieces_.size()) {
         mesh_.pump();
         load_own(feeds_.empty() ? own_pieces_.size() : (feeding ? 1 : 8) * kPiecesPerTurn * pool_.size());

@@ -76,7 +76,7 @@ void Nodes::add(const Address& address, Call answer) {
 
 bool any_worker_answers(const std::vector<Address>& workers, const LinkOptions& links) {
   const std::vector<Call> calls = call_all(workers, new_session(), links, std::chrono::seconds(1));
-  return std::any_of(calls.begin(), calls.end(), [](const Call& answer) { return answer.channel != nullptr; });
+  return std::ranges::any_of(calls, [](const Call& answer) { return answer.channel != nullptr; });
 }
 
 }  // namespace dllama

@@ -79,8 +79,7 @@ std::optional<Plan> best_plan(const ModelSpec& spec, const PlanRequest& request,
            kTypicalTokens * predict_token_seconds(spec, plan, survey);
   };
   const bool knows_speeds = request.split.is_measured() && survey.size() > 1;
-  const bool has_gpu =
-      std::any_of(survey.begin(), survey.end(), [](const auto& node) { return node.free_gpu_memory > 0; });
+  const bool has_gpu = std::ranges::any_of(survey, [](const auto& node) { return node.free_gpu_memory > 0; });
   std::optional<Plan> best;
   for (const Recipe& recipe : kRecipes) {
     if (recipe.gpu_favour != 1 && !has_gpu) continue;

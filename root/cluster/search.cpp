@@ -37,7 +37,7 @@ std::vector<Address> find_helpful_workers(LocalNode& local, const ModelSpec& spe
   if (!answered.empty()) ranks = helpful_ranks(spec, request, settled_survey(nodes, spec, request, remeasure));
   std::vector<Address> helpful;
   for (size_t index = 0; index < paired.size(); ++index) {
-    const size_t rank = std::find(answered.begin(), answered.end(), index) - answered.begin() + 1;
+    const size_t rank = std::ranges::find(answered, index) - answered.begin() + 1;
     if (std::ranges::contains(ranks, rank)) {
       helpful.push_back(paired[index]);
     } else {

@@ -143,6 +143,7 @@ std::optional<std::vector<Shard>> share_layers(const ModelSpec& spec, size_t kv_
   });
   if (!ranges) return std::nullopt;
   std::vector<Shard> shards;
+  shards.reserve(claims.size());
   for (size_t rank = 0; rank < claims.size(); ++rank) shards.push_back(shard_of(rank, (*ranges)[rank]));
   return shards;
 }

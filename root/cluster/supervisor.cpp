@@ -22,7 +22,7 @@ Supervisor::Supervisor(LocalNode& local, const Model& model, Settings settings, 
       planner_(std::move(planner)),
       nodes_(std::make_unique<Nodes>(local, settings_.workers, settings_.links)),
       ranks_(nodes_->size()) {
-  std::iota(ranks_.begin(), ranks_.end(), 0);
+  std::ranges::iota(ranks_, 0);
   plans_[ranks_] = planner_(*nodes_, ranks_);
   try {
     load();

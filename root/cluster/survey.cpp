@@ -46,7 +46,7 @@ LinkSpeed measure_link(Mesh& mesh, size_t rank) {
   };
   std::vector<double> trips(21);
   for (double& trip : trips) trip = round_trip(0);
-  std::sort(trips.begin(), trips.end());
+  std::ranges::sort(trips);
   LinkSpeed speed{trips[trips.size() / 2] / 2, 0};
   // Growing messages open TCP's window; the best of them is what a warm link carries.
   double seconds = 0;

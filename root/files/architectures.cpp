@@ -48,8 +48,8 @@ constexpr std::array<Names, 17> kNames{{
 
 /// A bias has the names of its matrix.
 const Names& names_of(Role role) {
-  return *std::find_if(kNames.begin(), kNames.end(),
-                       [&](const Names& names) { return names.role == info(role).bias_of.value_or(role); });
+  return *std::ranges::find_if(kNames,
+                               [&](const Names& names) { return names.role == info(role).bias_of.value_or(role); });
 }
 
 const char* suffix_of(Role role) { return info(role).bias_of ? "bias" : "weight"; }

@@ -53,7 +53,7 @@ constexpr std::array<std::string_view, 40> kTypeNames{
 constexpr std::array<uint32_t, kWeightTypes.size()> kTypeNumbers{0, 1, 30, 2, 8, 3, 6, 7, 10, 11, 12, 13, 14, 20, 23};
 
 WeightType weight_type(uint32_t number, std::string_view tensor) {
-  const auto* found = std::find(kTypeNumbers.begin(), kTypeNumbers.end(), number);
+  const auto* found = std::ranges::find(kTypeNumbers, number);
   if (found != kTypeNumbers.end()) return static_cast<WeightType>(found - kTypeNumbers.begin());
   const bool is_named = number < kTypeNames.size() && !kTypeNames[number].empty();
   throw Error("the tensor {} has type {}, which is not supported; a K-quant such as Q4_K_M is", tensor,

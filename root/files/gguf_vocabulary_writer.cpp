@@ -22,7 +22,7 @@ Merges merges_from_scores(const std::vector<TokenEntry>& tokens, const TokensByT
         ranked.emplace_back(-tokens[id].score, left->second, right->second);
     }
   }
-  std::sort(ranked.begin(), ranked.end());
+  std::ranges::sort(ranked);
   Merges merges;
   for (const auto& [score, left, right] : ranked) merges.emplace_back(tokens[left].text, tokens[right].text);
   return merges;
@@ -32,8 +32,7 @@ Merges merges_from_scores(const std::vector<TokenEntry>& tokens, const TokensByT
 std::vector<float> scores_of(const Vocabulary& vocabulary, const TokensByText& by_text, size_t size) {
   std::vector<float> scores(size, -1e9F);
   if (!vocabulary.merges) {
-    std::transform(vocabulary.tokens.begin(), vocabulary.tokens.end(), scores.begin(),
-                   [](const TokenEntry& token) { return token.score; });
+    std::ranges::transform(vocabulary.tokens, scores.begin(), [](const TokenEntry& token) { return token.score; });
     return scores;
   }
   float score = 0;

@@ -1,5 +1,7 @@
 #include "root/files/gguf_writer.h"
 
+#include <algorithm>
+
 #include "common/system/bytes.h"
 #include "common/system/machine.h"
 #include "common/system/report.h"
@@ -26,8 +28,7 @@ struct Entry {
 
 void add_window(GgufSettings& settings, const Model& model, const std::string& prefix) {
   const ModelSpec& spec = model.spec;
-  const size_t first_global =
-      std::find(spec.windowed_layers.begin(), spec.windowed_layers.end(), false) - spec.windowed_layers.begin();
+  const size_t first_global = std::ranges::find(spec.windowed_layers, false) - spec.windowed_layers.begin();
   const size_t period = first_global < spec.layers ? first_global + 1 : 0;
   ModelSpec regular{.layers = spec.layers};
   set_window(regular, spec.window, period);

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 /// Safe as one part of a path and of a URL.
 bool is_plain_name(std::string_view text) {
-  return !text.empty() && text[0] != '.' && std::all_of(text.begin(), text.end(), [](unsigned char letter) {
+  return !text.empty() && text[0] != '.' && std::ranges::all_of(text, [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
   });
 }
@@ -137,8 +137,7 @@ std::vector<std::string> HubRepository::list_files() const {
 
 std::optional<Path> HubRepository::fetch(const std::string& file) {
   const Path parts(file);
-  if (file.empty() ||
-      !std::all_of(parts.begin(), parts.end(), [](const Path& part) { return is_plain_name(part.string()); })) {
+  if (file.empty() || !std::ranges::all_of(parts, [](const Path& part) { return is_plain_name(part.string()); })) {
     throw Error("cannot fetch a file named '{}'", file);
   }
   const auto under = [&](const char* kind) { return folder_ / kind / *commit_ / file; };
@@ -165,7 +164,7 @@ std::optional<Path> HubRepository::fetch(const std::string& file) {
     download_blob(file, blob,
                   std::strtoull(plain_header(head, {"x-linked-size", "content-length"}).c_str(), nullptr, 10));
   }
-  const Path link = under("snapshots");
+  Path link = under("snapshots");
   if (!fs::exists(link)) {
     fs::create_directories(link.parent_path());
     fs::remove(link);

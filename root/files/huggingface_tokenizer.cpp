@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "root/files/huggingface.h"
 #include "root/files/json_file.h"
@@ -17,7 +18,7 @@ std::vector<const Json*> steps_of(const Json& stage, const char* list_key) {
     stack.pop_back();
     if (member(*step, "type") == "Sequence") {
       const Json& list = member(*step, list_key);
-      std::for_each(list.rbegin(), list.rend(), [&](const Json& inner) { stack.push_back(&inner); });
+      std::ranges::for_each(std::views::reverse(list), [&](const Json& inner) { stack.push_back(&inner); });
     } else if (!step->is_null()) {
       steps.push_back(step);
     }

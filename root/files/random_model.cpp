@@ -50,8 +50,7 @@ std::vector<BlockQ40> random_blocks(size_t count, size_t columns) {
 }
 
 Model model_of_shape(std::string_view name) {
-  const auto* shape =
-      std::find_if(kShapes.begin(), kShapes.end(), [&](const auto& known) { return known.name == name; });
+  const auto* shape = std::ranges::find_if(kShapes, [&](const auto& known) { return known.name == name; });
   if (shape == kShapes.end()) throw UsageError("there is no shape named '{}'", name);
   Model model{.architecture = &find_architecture(shape->architecture), .rope = {500000}, .worth_caching = false};
   ModelSpec& spec = model.spec = {.width = shape->width,

@@ -81,7 +81,8 @@ Path fetch_gguf(const HubName& name) {
   }
   std::optional<Path> path;
   for (const std::string& part : parts) {
-    if (!(path = repository.fetch(part))) throw Error("the hub lists {} but does not have it", part);
+    path = repository.fetch(part);
+    if (!path) throw Error("the hub lists {} but does not have it", part);
   }
   return path.value_or("");
 }

@@ -31,8 +31,7 @@ DraftModel load_draft_model(Model model, LocalNode& node, size_t context, size_t
   const auto drafter = std::make_shared<Drafter>(std::move(model), node, context, token_limit);
   return [drafter](std::span<const Token> tokens, const SamplerSettings& settings, size_t count) {
     Generation generation;
-    if (tokens.size() > drafter->context ||
-        *std::max_element(tokens.begin(), tokens.end()) >= drafter->model.spec.vocabulary)
+    if (tokens.size() > drafter->context || *std::ranges::max_element(tokens) >= drafter->model.spec.vocabulary)
       return generation.tokens;
     // With the same seed, both models draw with the same noise, so they agree far more often than by chance.
     generate(drafter->scheduler,

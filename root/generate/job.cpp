@@ -83,7 +83,7 @@ void Job::add_rows(size_t most, Step& step, StepInput& input) {
                            {lease_.pages.data(), lease_.pages.data() + pages}});
   input.tokens.insert(input.tokens.end(), own.tokens.begin(), own.tokens.end());
   input.tokens.insert(input.tokens.end(), draft_.tokens.begin(), draft_.tokens.end());
-  std::move(own.images.begin(), own.images.end(), std::back_inserter(input.images));
+  std::ranges::move(own.images, std::back_inserter(input.images));
 }
 
 /// Each row is asked about as if the draft before it were right. The draft is cut where it cannot be.
@@ -96,7 +96,7 @@ void Job::add_queries(Step& step) {
     LogitQuery& query = queries.emplace_back(sampler_.first_query(step.scored_rows() + row, tokens_.size() + row));
     query.biases = biases.list();
     if (request_.constraint) {
-      const std::span<const uint32_t> allowed = request_.constraint->allowed(*state);
+      const std::span<const uint32_t> allowed = request_.constraint->allowed(state.value());
       query.allowed.assign(allowed.begin(), allowed.end());
       if (!allowed.empty()) query.allowed.resize(ceil_div(limits_.token_limit, kBlock));
     }
@@ -105,11 +105,11 @@ void Job::add_queries(Step& step) {
           {.row = query.row, .temperature = 1, .top_count = *request_.logprobs, .token_limit = limits_.token_limit});
     if (row == drafted.size()) break;
     biases.count(drafted[row]);
-    if (request_.constraint && !is_end(drafted[row])) state = request_.constraint->after(*state, drafted[row]);
+    if (request_.constraint && !is_end(drafted[row])) state = request_.constraint->after(state.value(), drafted[row]);
     if (!state || is_end(drafted[row]) || drafted[row] >= limits_.token_limit) drafted.resize(row);
   }
   queries_ = Range{0, queries.size()}.plus(step.queries.size());
-  std::move(queries.begin(), queries.end(), std::back_inserter(step.queries));
+  std::ranges::move(queries, std::back_inserter(step.queries));
 }
 
 void Job::finish_rows(PagePool& pool) {

@@ -11,7 +11,7 @@ std::pair<uint32_t, size_t> PagePool::best_child(uint32_t page, std::span<const 
   std::pair<uint32_t, size_t> best{0, 0};
   for (const uint32_t child : pages_[page].children) {
     const std::vector<RowKey>& held = pages_[child].rows;
-    const size_t count = std::mismatch(held.begin(), held.end(), rows.begin(), rows.end()).first - held.begin();
+    const size_t count = std::ranges::mismatch(held, rows).in1 - held.begin();
     // Of two pages with the same rows, the later is the one that has been built on.
     if (count > best.second || (count == best.second && pages_[child].last_use > pages_[best.first].last_use))
       best = {child, count};

@@ -26,7 +26,7 @@ std::vector<LogitSummary> Sequence::append(std::span<const Token> tokens, std::s
       step.queries.push_back(queries[row - first_scored]);
     }
     std::vector<uint32_t> pages(ceil_div(size_ + rows.size(), kPagePositions));
-    std::iota(pages.begin(), pages.end(), 0);
+    std::ranges::iota(pages, 0);
     step.segments.push_back({size_, rows.size(), step.queries.size(), std::move(pages)});
     cluster_.submit(step, {{tokens.data() + rows.begin, tokens.data() + rows.end}});
     size_ += rows.size();

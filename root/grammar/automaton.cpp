@@ -46,7 +46,7 @@ class ThreadSets {
 
   uint32_t number(Threads threads) {
     std::ranges::sort(threads);
-    threads.erase(std::unique(threads.begin(), threads.end()), threads.end());
+    threads.erase(std::ranges::unique(threads).begin(), threads.end());
     const auto [entry, is_new] = numbers_.try_emplace(std::move(threads), sets_.size());
     if (is_new) {
       sets_.push_back(&entry->first);

@@ -110,13 +110,13 @@ std::span<const BytePairEncoder::Symbol> BytePairEncoder::merged(std::string_vie
     const Symbol& right = symbols[symbols[left].next];
     if (const std::optional<Merge> merge = find_merge(word, symbols[left], right)) {
       heap.push_back({merge->rank, left, symbols[left].size + right.size, merge->token});
-      std::push_heap(heap.begin(), heap.end());
+      std::ranges::push_heap(heap, std::less());
     }
   };
   for (uint32_t left = 0; left < symbols.size(); ++left) queue_pair(left);
 
   while (!heap.empty()) {
-    std::pop_heap(heap.begin(), heap.end());
+    std::ranges::pop_heap(heap, std::less());
     const PendingMerge merge = heap.back();
     heap.pop_back();
     Symbol& left = symbols[merge.left];
@@ -138,7 +138,10 @@ void BytePairEncoder::encode_in_windows(std::string_view word, std::vector<Token
   std::vector<uint32_t> offsets;
   for (size_t done = 0, window = kWindow; done < word.size();) {
     size_t kept = offsets.size();
-    while (kept > 0 && offsets[--kept] + window / 16 > done) continue;
+    while (kept > 0) {
+      --kept;
+      if (offsets[kept] + window / 16 <= done) break;
+    }
     const size_t begin = kept == 0 ? 0 : offsets[kept];
     size_t end = std::min(done + std::max(window, done - begin), word.size());
     while (end < word.size() && is_continuation(word[end])) ++end;

@@ -60,7 +60,7 @@ std::string_view recognize_family(const Vocabulary& vocabulary) {
   const std::vector<TokenEntry>& tokens = vocabulary.tokens;
   const auto is_at = [&](size_t id, std::string_view text) { return id < tokens.size() && tokens[id].text == text; };
   if (is_at(128000, "<｜begin▁of▁sentence｜>") ||
-      std::any_of(tokens.begin(), tokens.end(), [](const auto& token) { return token.text == "<|begin_of_text|>"; })) {
+      std::ranges::any_of(tokens, [](const auto& token) { return token.text == "<|begin_of_text|>"; })) {
     return "llama-bpe";
   }
   if (is_at(151643, "<|endoftext|>") || is_at(151643, "<｜end▁of▁sentence｜>")) return "qwen2";

@@ -5,8 +5,7 @@
 namespace dllama {
 
 // seek_marker relies on this: a marker cannot start inside another.
-static_assert(std::all_of(kMarkers.begin(), kMarkers.end(),
-                          [](std::string_view marker) { return marker.rfind(marker[0]) == 0; }));
+static_assert(std::ranges::all_of(kMarkers, [](std::string_view marker) { return marker.rfind(marker[0]) == 0; }));
 
 CallSpelling call_spelling(ToolSyntax syntax) {
   CallSpelling spelling{.opening = R"( { "name":)",

@@ -27,7 +27,7 @@ Vocabulary completed(Vocabulary vocabulary) {
   while (!tokens.empty() && tokens.back().kind == TokenKind::Unused) tokens.pop_back();
   if (tokens.empty()) throw Error("the tokenizer has no tokens");
   if (vocabulary.begin_token >= tokens.size()) {
-    throw Error("the tokenizer begins with token {} but has only {}", *vocabulary.begin_token, tokens.size());
+    throw Error("the tokenizer begins with token {} but has only {}", vocabulary.begin_token.value(), tokens.size());
   }
   for (Token token = 0; token < tokens.size(); ++token) {
     if (std::isnan(tokens[token].score)) throw Error("the tokenizer's score for token {} is not a number", token);
@@ -38,7 +38,7 @@ Vocabulary completed(Vocabulary vocabulary) {
   // SentencePiece merges over the whole text. Where no token can span the start of a word, cutting there is the
   // same, and far quicker.
   if (vocabulary.sentence_piece && !vocabulary.takes_whole_words &&
-      std::none_of(tokens.begin(), tokens.end(), has_space_after_letter)) {
+      std::ranges::none_of(tokens, has_space_after_letter)) {
     vocabulary.split_patterns.emplace_back(" +[^ ]*");
   }
   return vocabulary;

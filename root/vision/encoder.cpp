@@ -61,7 +61,7 @@ Plan plan_for(const ModelSpec& spec, const LocalNode& node) {
 
 Step step_over(size_t rows) {
   Segment segment{.rows = rows, .pages = std::vector<uint32_t>(ceil_div(rows, kPagePositions))};
-  std::iota(segment.pages.begin(), segment.pages.end(), 0);
+  std::ranges::iota(segment.pages, 0);
   return {.segments = {segment}, .has_float_rows = true};
 }
 

@@ -85,8 +85,7 @@ size_t llava_layers(const Json& config, size_t all_layers) {
 
 /// What comes before `ending` in a tensor's name. Versions of transformers nest the same parts differently.
 std::string prefix_before(const NamedTensors& tensors, std::string_view ending) {
-  const auto found =
-      std::find_if(tensors.begin(), tensors.end(), [&](const auto& entry) { return entry.first.ends_with(ending); });
+  const auto found = std::ranges::find_if(tensors, [&](const auto& entry) { return entry.first.ends_with(ending); });
   if (found == tensors.end()) throw Error("the tensor {} is missing", ending);
   return found->first.substr(0, found->first.size() - ending.size());
 }

@@ -33,8 +33,8 @@ Image llava_square(const Image& image, const Processor& processor) {
     return Scaling{pads ? longer : size, resized, Range{0, processor.side}.plus((resized - processor.side) / 2)};
   };
   Colour background{};
-  std::transform(processor.mean.begin(), processor.mean.end(), background.begin(),
-                 [](double mean) { return static_cast<uint8_t>(mean * 255); });
+  std::ranges::transform(processor.mean, background.begin(),
+                         [](double mean) { return static_cast<uint8_t>(mean * 255); });
   return resize(image, scaling(image.width), scaling(image.height), processor.filter, background);
 }
 

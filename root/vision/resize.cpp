@@ -21,7 +21,7 @@ using Lanes = std::array<Pair, kLanes / 2>;
 /// Looking a byte up is quicker than converting it.
 constexpr std::array<double, 256> kByteValues = [] {
   std::array<double, 256> values{};
-  std::iota(values.begin(), values.end(), 0);
+  std::ranges::iota(values, 0);
   return values;
 }();
 

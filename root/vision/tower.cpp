@@ -34,8 +34,7 @@ std::optional<Affine> take_norm(const NamedTensors& named, const std::string& na
 }
 
 Role bias_of(Role role) {
-  const auto* found =
-      std::find_if(kRoleInfos.begin(), kRoleInfos.end(), [&](const RoleInfo& entry) { return entry.bias_of == role; });
+  const auto* found = std::ranges::find_if(kRoleInfos, [&](const RoleInfo& entry) { return entry.bias_of == role; });
   return static_cast<Role>(found - kRoleInfos.begin());
 }
 
@@ -64,7 +63,7 @@ void complete_spec(Tower& tower, size_t hidden, bool has_class_token) {
 
 void Tower::adopt(const NamedTensors& named, const TowerNames& names) {
   const auto in_layer = [&](size_t layer, Role role) {
-    const auto index = std::find(kTowerRoles.begin(), kTowerRoles.end(), role) - kTowerRoles.begin();
+    const auto index = std::ranges::find(kTowerRoles, role) - kTowerRoles.begin();
     return fmt::format("{}{}.{}", names.layers, layer, names.in_layer[index]);
   };
   // Converters have recorded wrong feed-forward widths, so the tensor decides.

@@ -70,7 +70,7 @@ Vision::Vision(const Tower& tower, LocalNode& node, WeightType matrix_type)
   const std::vector<float> rows = state_->encoder.encode({side, side, std::vector<uint8_t>(side * side * kChannels)});
   state_->figures.warm_up_seconds = seconds_since(start);
   state_->figures.device = state_->encoder.device();
-  if (!std::all_of(rows.begin(), rows.end(), [](float value) { return std::isfinite(value); })) {
+  if (!std::ranges::all_of(rows, [](float value) { return std::isfinite(value); })) {
     throw Error("the vision tower gives values that are not numbers, so its weights are damaged");
   }
 }
@@ -83,7 +83,7 @@ PreparedImage Vision::prepare(std::span<const std::byte> file) const {
 
 std::span<const float> Vision::encode(const Tile& tile) {
   auto& cache = state_->cache;
-  const auto found = std::find_if(cache.begin(), cache.end(), [&](const auto& entry) { return entry.key == tile.key; });
+  const auto found = std::ranges::find_if(cache, [&](const auto& entry) { return entry.key == tile.key; });
   if (found != cache.end()) {
     cache.splice(cache.begin(), cache, found);
     return found->rows;

@@ -1,4 +1,5 @@
 // Whole models on a GPU, against the reference.
+#include <algorithm>
 #include <numeric>
 
 #include "tests/cuda/with_gpu.h"
@@ -23,7 +24,7 @@ class GpuModels : public WithGpu {
       errors.push_back(
           relative_error(std::span(actual).subspan(first, size), std::span(expected).subspan(first, size)));
     }
-    std::sort(errors.begin(), errors.end(), std::greater());
+    std::ranges::sort(errors, std::greater());
     return errors[1];
   }
 

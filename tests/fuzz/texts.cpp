@@ -54,7 +54,7 @@ void follow(const std::string& schema) {
     } while ((allowed[token / 32] >> token % 32 & 1U) == 0);
     if (tokenizer().is_end(token)) break;
     reader.push(token);
-    state = *constraint->after(state, token);
+    state = constraint->after(state, token).value();
   }
 }
 

@@ -55,7 +55,7 @@ TEST_P(Attend, KeepsTheCacheFinite) {
   EXPECT_FALSE(kernels_.store_position(row.data(), row.data(), kBlock, 0, page.data()));
   EXPECT_EQ(to_float(page[0]), kLargestHalf);
   EXPECT_EQ(to_float(page[kPagePositions]), -kLargestHalf);
-  EXPECT_TRUE(std::all_of(page.begin(), page.end(), [](Half half) { return std::isfinite(to_float(half)); }));
+  EXPECT_TRUE(std::ranges::all_of(page, [](Half half) { return std::isfinite(to_float(half)); }));
 }
 
 }  // namespace

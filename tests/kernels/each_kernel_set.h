@@ -16,7 +16,7 @@ class EachKernelSet : public testing::TestWithParam<const KernelSet*> {
 
 inline std::string kernel_set_name(const testing::TestParamInfo<const KernelSet*>& info) {
   std::string name = info.param->name;
-  std::replace(name.begin(), name.end(), '-', '_');
+  std::ranges::replace(name, '-', '_');
   return name;
 }
 

@@ -22,11 +22,11 @@ struct HttpReply {
 struct HttpCall {
   std::string path;
   /// Makes it a POST.
-  std::optional<std::string> body{};
-  Words headers{};
-  std::string method{};
+  std::optional<std::string> body;
+  Words headers;
+  std::string method;
   /// Gets the body so far, and returns false to hang up.
-  std::function<bool(const std::string&)> on_data{};
+  std::function<bool(const std::string&)> on_data;
 };
 
 class ApiServer {

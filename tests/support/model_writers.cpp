@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -87,8 +88,7 @@ constexpr std::array<Names, 12> kNames{
      {Role::Down, "blk.{}.ffn_down", "model.layers.{}.mlp.down_proj"}}};
 
 std::string name_of(TensorId id, const char* Names::* format) {
-  const auto* names =
-      std::find_if(kNames.begin(), kNames.end(), [&](const Names& entry) { return entry.role == id.role; });
+  const auto* names = std::ranges::find_if(kNames, [&](const Names& entry) { return entry.role == id.role; });
   return fmt::format(fmt::runtime(names->*format), id.layer) + ".weight";
 }
 
@@ -133,7 +133,7 @@ GgufDraft::GgufDraft(const Model& model) {
   const ModelSpec& spec = model.spec;
   const auto count = [](size_t value) { return static_cast<uint32_t>(value); };
   DllamaTokens tokens = test_tokens(spec.vocabulary);
-  std::transform(tokens.texts.begin(), tokens.texts.end(), tokens.texts.begin(), spelled);
+  std::ranges::transform(tokens.texts, tokens.texts.begin(), spelled);
   std::vector<uint32_t> types(spec.vocabulary - kSpecialTokens, 1);
   types.resize(spec.vocabulary, 3);
   values = {{"general.architecture", "llama"},

@@ -116,7 +116,7 @@ Rows expert_weights(const Model& model, size_t layer, const Rows& input) {
   Rows weights = project(model, {Role::Router, layer}, input);
   for (Vector& row : weights) {
     Vector sorted = row;
-    std::sort(sorted.begin(), sorted.end(), std::greater());
+    std::ranges::sort(sorted, std::greater());
     for (double& score : row) score = score >= sorted[model.spec.active_experts - 1] ? std::exp(score) : 0;
     const double total = std::accumulate(row.begin(), row.end(), 0.0);
     for (double& weight : row) weight /= total;

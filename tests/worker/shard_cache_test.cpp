@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <fstream>
 
 #include "tests/support/commands.h"
@@ -21,8 +22,7 @@ class ShardCaches : public WithModelFile {
 
   [[nodiscard]] std::vector<Path> entries() const {
     std::vector<Path> paths(fs::directory_iterator(folder_ / "cache/dllama/shards"), {});
-    std::sort(paths.begin(), paths.end(),
-              [](const Path& a, const Path& b) { return fs::file_size(a) > fs::file_size(b); });
+    std::ranges::sort(paths, [](const Path& a, const Path& b) { return fs::file_size(a) > fs::file_size(b); });
     return paths;
   }
 

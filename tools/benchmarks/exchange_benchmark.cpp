@@ -49,7 +49,7 @@ void compare(size_t rank, std::span<char*> hosts) {
   std::vector<float> sums(partial.size());
   std::mt19937 random(rank);
   std::normal_distribution<float> normal;
-  std::generate(partial.begin(), partial.end(), [&] { return normal(random); });
+  std::ranges::generate(partial, [&] { return normal(random); });
   const KernelSet& kernels = *usable_kernel_sets()[0];
   Exchange q80(mesh, {0, hosts.size()}, rank, ExchangeType::Q80, kernels, partial.size());
   Exchange f32(mesh, {0, hosts.size()}, rank, ExchangeType::F32, kernels, partial.size());
@@ -77,7 +77,7 @@ void compare(size_t rank, std::span<char*> hosts) {
       for (size_t repeat = 0; repeat < repeats; ++repeat) ways[turn % ways.size()]();
       times[turn % ways.size()].push_back(1e6 * seconds_since(start) / static_cast<double>(repeats));
     }
-    for (std::vector<double>& list : times) std::sort(list.begin(), list.end());
+    for (std::vector<double>& list : times) std::ranges::sort(list);
     if (rank == 0) fmt::print("{:4} {:11.0f} {:11.0f} {:11.0f}\n", rows, times[0][4], times[1][4], times[2][4]);
   }
   MPI_Barrier(MPI_COMM_WORLD);

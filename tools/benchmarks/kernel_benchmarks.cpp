@@ -18,7 +18,7 @@ std::vector<float> normal_values(size_t count) {
   std::mt19937 random(count);
   std::normal_distribution<float> normal;
   std::vector<float> values(count);
-  std::generate(values.begin(), values.end(), [&] { return normal(random); });
+  std::ranges::generate(values, [&] { return normal(random); });
   return values;
 }
 
@@ -95,7 +95,7 @@ void pack(benchmark::State& state, WeightType type) {
 void sample(benchmark::State& state, const SamplerSettings& settings) {
   std::vector<float> logits = normal_values(round_up(150'000, kBlock));
   CpuLogits table(*usable_kernel_sets()[0], 1, logits.size());
-  std::copy(logits.begin(), logits.end(), table.row(0));
+  std::ranges::copy(logits, table.row(0));
   LogitScanner scanner(table, {0, logits.size()});
   const Sampler sampler(settings, logits.size());
   for (size_t position = 0; state.KeepRunning(); ++position) {

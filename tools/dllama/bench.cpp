@@ -42,6 +42,7 @@ Result measure_cluster(const BenchCommand& bench, const Options& options, LocalN
   // Figures from a run that lost a node would be false.
   Supervisor supervisor = start_cluster(options, local, model, {context, context}, false);
   std::vector<Token> prompt;
+  prompt.reserve(bench.prompt_tokens);
   for (size_t i = 0; i < bench.prompt_tokens; ++i) prompt.push_back(derive_key(0, i) % model.spec.vocabulary);
   std::vector<double> prompt_rates;
   std::vector<Cost> tokens;
@@ -53,8 +54,8 @@ Result measure_cluster(const BenchCommand& bench, const Options& options, LocalN
     prompt_rates.push_back(generation.prompt_tokens_per_second());
     tokens.push_back(generation.average_step());
   }
-  std::sort(prompt_rates.begin(), prompt_rates.end(), std::greater());
-  std::sort(tokens.begin(), tokens.end(), [](const Cost& a, const Cost& b) { return a.seconds < b.seconds; });
+  std::ranges::sort(prompt_rates, std::greater());
+  std::ranges::sort(tokens, [](const Cost& a, const Cost& b) { return a.seconds < b.seconds; });
   const size_t median = tokens.size() / 2;
   return {{options.workers.size(), 1 / tokens[median].seconds, prompt_rates[median]},
           describe_cut(supervisor.cluster().plan()),

@@ -50,10 +50,9 @@ Conversation::Question Conversation::ask(const std::string& text, size_t context
   }
   // What is kept must be computed again, so enough goes to last for some turns. The latest turn stays if it can.
   std::vector<size_t> counts(turns_.size());
-  std::iota(counts.begin(), counts.end(), 0);
-  const auto enough = std::partition_point(counts.begin(), counts.end(), [&](size_t count) {
-    return size_without(count) > (count + 1 == turns_.size() ? roomy : context / 2);
-  });
+  std::ranges::iota(counts, 0);
+  const auto enough = std::ranges::partition_point(
+      counts, [&](size_t count) { return size_without(count) > (count + 1 == turns_.size() ? roomy : context / 2); });
   return render(text, enough - counts.begin());
 }
 

@@ -72,7 +72,7 @@ Flag Flags::choice(const std::string& name, const std::vector<std::string>& name
                    const std::function<void(size_t)>& take) {
   const std::string list = CLI::detail::join(names, "|");
   return add(name, list, help, [names, list, take](const std::string& value) {
-    const auto found = std::find(names.begin(), names.end(), value);
+    const auto found = std::ranges::find(names, value);
     if (found == names.end()) throw UsageError("'{}' is not one of {}", value, list);
     take(static_cast<size_t>(found - names.begin()));
   });

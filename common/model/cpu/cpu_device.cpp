@@ -67,7 +67,7 @@ std::span<const float> CpuDevice::project(TensorId matrix, const Batch& batch, R
   const size_t rows = batch.rows.size();
   const std::span partial(partial_.data(), rows * columns.size());
   if (weights_.matrix(matrix).panels == 0) {
-    std::fill(partial.begin(), partial.end(), 0.0F);
+    std::ranges::fill(partial, 0.0F);
   } else if (matrix.role == Role::Down) {
     feed_forward_.contract(matrix.layer, rows, columns, partial.data());
   } else {

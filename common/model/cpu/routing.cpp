@@ -51,7 +51,7 @@ void Routing::choose(size_t row, float factor) {
 }
 
 void Routing::sort_choices(size_t rows) {
-  std::fill(next_slots_.begin(), next_slots_.end(), 0);
+  std::ranges::fill(next_slots_, 0);
   for (size_t index = 0; index < rows * active_; ++index) ++next_slots_[choices_[index].expert];
   groups_.clear();
   for (size_t expert = 0, slot = 0; expert < experts_; ++expert) {

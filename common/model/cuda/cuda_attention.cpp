@@ -1,5 +1,7 @@
 #include "common/model/cuda/cuda_attention.h"
 
+#include <algorithm>
+
 #include "common/model/cuda/sizes.h"
 
 namespace dllama::gpu {
@@ -62,8 +64,8 @@ void CudaAttention::list(const Batch& batch) {
   const size_t longest_run = batch.rows.size() <= kFewRows ? 1 : kTileQueries / spec_.heads_per_kv_head();
   for (size_t index = 0; index < batch.rows.size(); ++index) {
     const Batch::Row& row = batch.rows[index];
-    auto segment = std::find_if(listed_segments_.begin(), listed_segments_.end(),
-                                [&](const auto& listed) { return listed.first == row.segment; });
+    auto segment =
+        std::ranges::find_if(listed_segments_, [&](const auto& listed) { return listed.first == row.segment; });
     if (segment == listed_segments_.end()) {
       segment = listed_segments_.emplace(segment, row.segment, listed_pages_.size());
       listed_pages_.insert(listed_pages_.end(), row.segment->pages.begin(), row.segment->pages.end());
@@ -81,7 +83,7 @@ void CudaAttention::list(const Batch& batch) {
 }
 
 const CudaAttention::Listing& CudaAttention::listing_of(const Batch& batch) const {
-  return *std::find_if(listings_.begin(), listings_.end(), [&](const Listing& entry) { return entry.batch == &batch; });
+  return *std::ranges::find_if(listings_, [&](const Listing& entry) { return entry.batch == &batch; });
 }
 
 const RowPlace* CudaAttention::places(const Batch& batch) const { return places_ + listing_of(batch).first; }

@@ -45,7 +45,7 @@ List sorted(const List& items, const Value& path, const Value& case_sensitive, b
   std::vector<Dict::Entry> keyed;
   keyed.reserve(items.size());
   for (const Value& item : items) keyed.emplace_back(sort_key(item, path, case_sensitive), item);
-  std::stable_sort(keyed.begin(), keyed.end(), [&](const Dict::Entry& left, const Dict::Entry& right) {
+  std::ranges::stable_sort(keyed, [&](const Dict::Entry& left, const Dict::Entry& right) {
     return reverse ? is_less(right.first, left.first) : is_less(left.first, right.first);
   });
   List result;

@@ -1,4 +1,6 @@
 // Every architecture and weight type against the reference model, alone and split.
+#include <algorithm>
+
 #include "kernels/packing.h"
 #include "root/cluster/shares.h"
 #include "tests/support/reference_model.h"
@@ -15,7 +17,7 @@ double worst_error(const std::vector<float>& logits, const std::vector<double>& 
   for (size_t first = 0; first < reference.size(); first += size) {
     errors.push_back(relative_error(std::span(logits).subspan(first, size), std::span(reference).subspan(first, size)));
   }
-  std::sort(errors.begin(), errors.end(), std::greater());
+  std::ranges::sort(errors, std::greater());
   return errors[shape.experts > 1 ? errors.size() / 20 : 0];
 }
 

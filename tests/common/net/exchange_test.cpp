@@ -57,7 +57,7 @@ TEST(Exchanges, GiveEveryRankTheSameBitsByEitherAlgorithm) {
     std::vector<double> exact(kRows * kWidth);
     for (size_t rank = 0; rank < ranks; ++rank) {
       const std::vector<float> partial = partial_of(rank);
-      std::transform(exact.begin(), exact.end(), partial.begin(), exact.begin(), std::plus());
+      std::ranges::transform(exact, partial, exact.begin(), std::plus());
     }
     for (const ExchangeType type : {ExchangeType::Q80, ExchangeType::F32}) {
       ASSERT_FALSE(should_scatter(ranks, PartialSumCodec::usual_bytes(type, kWidth)));

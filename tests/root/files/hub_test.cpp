@@ -42,7 +42,7 @@ class MockHub {
       await(listener_.descriptor(), POLLIN);
       try {
         if (const std::unique_ptr<Link> link = listener_.accept().link) answer(*link);
-      } catch (const LinkError&) {  // the client may hang up
+      } catch (const LinkError&) {  // NOLINT(bugprone-empty-catch): the client may hang up
       }
     }
   }

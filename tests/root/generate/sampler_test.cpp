@@ -1,5 +1,6 @@
 #include "root/generate/sampler.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "common/model/cpu/cpu_logits.h"
@@ -55,8 +56,8 @@ class SplitLogits {
 /// The textbook way: sort everything and cut.
 std::vector<double> probabilities(const std::vector<float>& logits, const SamplerSettings& settings) {
   std::vector<size_t> order(logits.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(), [&](size_t a, size_t b) { return logits[a] > logits[b]; });
+  std::ranges::iota(order, 0);
+  std::ranges::sort(order, [&](size_t a, size_t b) { return logits[a] > logits[b]; });
   if (settings.top_k > 0) order.resize(settings.top_k);
   const auto mass = [&](size_t token) { return std::exp((logits[token] - logits[order[0]]) / settings.temperature); };
   double total = 0;

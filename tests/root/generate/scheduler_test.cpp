@@ -199,7 +199,7 @@ TEST_F(Scheduling, ImagesAreToldApartAndEncodedOnlyWhenNeeded) {
     return result;
   };
   Tokens spelled(101);
-  std::iota(spelled.begin(), spelled.end(), 0);
+  std::ranges::iota(spelled, 0);
   const Answer first = run(scheduler, with_image(1));
   EXPECT_EQ(run(scheduler, with_image(50)).ending.value().cached_tokens, 1);
   EXPECT_EQ(run(scheduler, with_image(1)).tokens, first.tokens);

@@ -1,4 +1,5 @@
 // Whole models asked about images, against what tests/data/make_vision.py recorded from transformers.
+#include <algorithm>
 #include <fstream>
 #include <numeric>
 
@@ -110,7 +111,7 @@ TEST_P(ImageQuestions, GiveTransformersLogitsOnOneAndThreeNodes) {
 
 TEST_P(ImageQuestions, AnotherImageIsFarOutsideTheTolerance) {
   std::vector<uint8_t>& pixels = images_[0].pixels;
-  std::reverse(pixels.begin(), pixels.end());
+  std::ranges::reverse(pixels);
   EXPECT_GT(error_of_logits(answer(1, Workers(0))), 10 * kTolerance);
 }
 
