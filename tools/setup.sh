@@ -29,7 +29,7 @@ libraries=(
 # GCC and CMake are not among them, since most systems' packages are too old.
 install_build_packages() {
   if ! type cmake "${CXX:-c++}" &>/dev/null; then
-    echo "dllama needs GCC 16 and CMake 4.4; docs/install.md says where to get them" >&2
+    echo "Building dllama takes GCC 16 and CMake 4.4; install them first" >&2
     return 1
   fi
   install_packages binutils ca-certificates make pkg-config protobuf-compiler "${libraries[@]}"
