@@ -8,15 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <utility>
-
-// GCC 12 warns about the deliberately undefined operands inside its own AVX-512 header.
-#pragma GCC diagnostic push
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
 #include <xsimd/xsimd.hpp>
-#pragma GCC diagnostic pop
 
 #include "kernels/weight_type.h"
 
