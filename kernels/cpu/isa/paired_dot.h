@@ -30,11 +30,17 @@ struct PairedDot {
   }
 
   static Ints finish(Sum sum, int32_t bias) {
+    Ints dots = broadcast(bias);
     if constexpr (kNarrow) {
-      return Pairs::widen(sum) + bias;
+      dots += Pairs::widen(sum);
     } else {
-      return sum + bias;
+      dots += sum;
     }
+#if defined(__x86_64__)
+    // Finishes all of a tile's sums before any is scaled, so that those long chains run side by side.
+    asm volatile("" : "+x"(dots));
+#endif
+    return dots;
   }
 };
 
