@@ -12,9 +12,12 @@ struct SignedDot {
   static Sum start(int32_t bias) { return vdupq_n_s32(bias); }
   static Ints finish(Sum sum, int32_t /*bias*/) { return sum; }
 
+  /// In assembly because GCC copies accumulators around the intrinsic, and copies take the pipes that multiply.
   template <size_t Quad, bool First>
   static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
-    return vdotq_laneq_s32(sum, reinterpret_cast<int8x16_t>(codes), vld1q_s8(activations + Quad / 4 * 16), Quad % 4);
+    const int8x16_t quads = vld1q_s8(activations + Quad / 4 * 16);
+    asm("sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(sum) : "w"(codes), "w"(quads), "n"(Quad % 4));
+    return sum;
   }
 };
 
