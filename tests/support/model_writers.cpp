@@ -6,6 +6,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "common/system/error.h"
 #include "root/files/gguf.h"
 #include "tests/support/test_model.h"
 
@@ -15,6 +16,14 @@ namespace {
 using nlohmann::json;
 
 constexpr size_t kSpecialTokens = 4;
+
+/// Throws if it cannot be opened or written.
+std::ofstream create_file(const Path& path) {
+  std::ofstream out(path, std::ios::binary);
+  if (!out) throw Error("cannot create {}", path.string());
+  out.exceptions(std::ios::failbit | std::ios::badbit);
+  return out;
+}
 
 template <class T>
 void put(std::ostream& out, const T& value) {
@@ -159,7 +168,7 @@ GgufDraft::GgufDraft(const Model& model) {
 
 void GgufDraft::write(const Path& path) const {
   constexpr size_t kAlignment = 32;
-  std::ofstream out(path, std::ios::binary);
+  std::ofstream out = create_file(path);
   out << "GGUF";
   put<uint32_t>(out, 3);
   put(out, std::array<uint64_t, 2>{tensors.size(), values.size()});
@@ -207,7 +216,7 @@ void write_dllama_model(const Model& model, const Path& path, const std::map<int
                  {13, ids.at(spec.type({Role::Query}))}});
   if (spec.has(Role::QueryNorm)) fields.insert({{18, 1}, {19, spec.head_size}, {21, spec.hidden}});
   std::erase_if(fields, [](const auto& field) { return field.second < 0; });
-  std::ofstream out(path, std::ios::binary);
+  std::ofstream out = create_file(path);
   put_keyed_header(out, 0xA00ABCD, fields);
   const auto put_tensor = [&](TensorId id) { out << (spec.has(id.role) ? bytes_of(model.tensor(id)) : ""); };
   const std::vector<float> embedding = model.tensor({Role::Embedding}).values();
@@ -228,7 +237,7 @@ void write_dllama_model(const Model& model, const Path& path, const std::map<int
 void write_dllama_tokenizer(const DllamaTokens& tokens, const Path& path, bool old_form) {
   constexpr int32_t kLongestToken = 32;
   const auto size = static_cast<int32_t>(tokens.texts.size());
-  std::ofstream out(path, std::ios::binary);
+  std::ofstream out = create_file(path);
   if (old_form) {
     put(out, std::array{0x567123, size, kLongestToken, tokens.begin, tokens.end, -1});
   } else {
@@ -257,7 +266,7 @@ void write_safetensors(const std::vector<NamedTensor>& tensors, const Path& path
                            {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
     data += tensor.bytes;
   }
-  std::ofstream out(path, std::ios::binary);
+  std::ofstream out = create_file(path);
   put(out, header.dump());
   out << data;
 }
@@ -265,18 +274,18 @@ void write_safetensors(const std::vector<NamedTensor>& tensors, const Path& path
 void write_huggingface_folder(const Model& model, const Path& folder, size_t parts) {
   const ModelSpec& spec = model.spec;
   std::filesystem::create_directories(folder);
-  std::ofstream(folder / "config.json") << json{{"model_type", "llama"},
-                                                {"hidden_size", spec.width},
-                                                {"intermediate_size", spec.hidden},
-                                                {"num_hidden_layers", spec.layers},
-                                                {"num_attention_heads", spec.heads},
-                                                {"num_key_value_heads", spec.kv_heads},
-                                                {"vocab_size", spec.vocabulary},
-                                                {"max_position_embeddings", spec.context},
-                                                {"rms_norm_eps", 1e-5},
-                                                {"rope_theta", kTestRopeTheta},
-                                                {"rope_scaling", nullptr}};
-  std::ofstream(folder / "tokenizer.json") << huggingface_tokenizer(spec.vocabulary);
+  create_file(folder / "config.json") << json{{"model_type", "llama"},
+                                              {"hidden_size", spec.width},
+                                              {"intermediate_size", spec.hidden},
+                                              {"num_hidden_layers", spec.layers},
+                                              {"num_attention_heads", spec.heads},
+                                              {"num_key_value_heads", spec.kv_heads},
+                                              {"vocab_size", spec.vocabulary},
+                                              {"max_position_embeddings", spec.context},
+                                              {"rms_norm_eps", 1e-5},
+                                              {"rope_theta", kTestRopeTheta},
+                                              {"rope_scaling", nullptr}};
+  create_file(folder / "tokenizer.json") << huggingface_tokenizer(spec.vocabulary);
   json index;
   for (size_t part = 0; part < parts; ++part) {
     const std::string file =
@@ -295,7 +304,7 @@ void write_huggingface_folder(const Model& model, const Path& folder, size_t par
     }
     write_safetensors(tensors, folder / file);
   }
-  if (parts > 1) std::ofstream(folder / "model.safetensors.index.json") << index;
+  if (parts > 1) create_file(folder / "model.safetensors.index.json") << index;
 }
 
 std::string read_file(const Path& path) { return std::string(MappedFile(path).text()); }
