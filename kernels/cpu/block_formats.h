@@ -16,8 +16,9 @@ constexpr size_t kQuads = kBlock / 4;
 enum class CodeRange : uint8_t {
   /// So small that a group's products can be summed in 16 bits.
   Narrow,
-  /// From 0 to 127.
-  Positive,
+  /// From 0 to 31, and from 0 to 63.
+  FiveBits,
+  SixBits,
   /// Signed bytes if the offset is 0, and otherwise unsigned ones.
   Full,
 };
@@ -42,7 +43,8 @@ constexpr Form form_of_bytes(ByteDot dot, size_t shifts) {
 constexpr Form form_of(Coding coding, ByteDot dot) {
   if (coding.half_range() == 0) return form_of_bytes(dot, 0);
   const bool halves = coding.groups == 2;
-  return {.range = coding.bits <= 4 ? CodeRange::Narrow : CodeRange::Positive,
+  const CodeRange wide = coding.bits == 5 ? CodeRange::FiveBits : CodeRange::SixBits;
+  return {.range = coding.bits <= 4 ? CodeRange::Narrow : wide,
           .offset = halves && coding.has_minimum ? 0 : coding.half_range(),  // an offset costs work in each group
           .groups = coding.groups,
           .shifts = coding.has_minimum ? coding.groups : 0U,

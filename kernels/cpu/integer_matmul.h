@@ -3,7 +3,8 @@
 // An instruction set supplies its tile shapes, its ByteDot and a `Dot<CodeRange>` with:
 //   Sum                                        the running sums of kLanes weight rows
 //   start(bias), finish(sum, bias)             between them add `bias` once; finish gives 32-bit lanes
-//   add<Quad, First>(sum, codes, activations)  adds each lane's four codes times that quad of the activations
+//   add<Quad, Step>(sum, codes, activations)   adds each lane's four codes times that quad of the activations; Step
+//                                              counts the calls since start
 // Integer sums are exact and blocks are added in column order, so every tile shape gives the same bits.
 #pragma once
 
@@ -66,7 +67,7 @@ struct IsaDefaults {
       });
       unroll<Rows>([&](auto r) DLLAMA_INLINE {
         unroll<Vectors>([&](auto v) DLLAMA_INLINE {
-          sums[r][v] = Dot::template add<kQuad, step == 0>(sums[r][v], codes[v], at.activations[r * at.stride].values);
+          sums[r][v] = Dot::template add<kQuad, step>(sums[r][v], codes[v], at.activations[r * at.stride].values);
         });
       });
     });

@@ -18,11 +18,11 @@ struct NarrowDot {
 
   static Sum start(int32_t /*bias*/) { return {vdupq_n_s16(0), vdupq_n_s16(0)}; }
 
-  template <size_t Quad, bool First>
+  template <size_t Quad, size_t Step>
   static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
     const auto a = reinterpret_cast<int8x16_t>(codes);
     const int8x16_t b = repeated_quad<Quad>(activations);
-    if constexpr (First) return {vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)};
+    if constexpr (Step == 0) return {vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)};
     return {vmlal_s8(sum.low, vget_low_s8(a), vget_low_s8(b)), vmlal_high_s8(sum.high, a, b)};
   }
 
@@ -35,7 +35,7 @@ struct WideDot {
   static Sum start(int32_t bias) { return vdupq_n_s32(bias); }
   static Ints finish(Sum sum, int32_t /*bias*/) { return sum; }
 
-  template <size_t Quad, bool First>
+  template <size_t Quad, size_t Step>
   static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
     const auto a = reinterpret_cast<int8x16_t>(codes);
     const int8x16_t b = repeated_quad<Quad>(activations);

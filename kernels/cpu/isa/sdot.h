@@ -13,7 +13,7 @@ struct SignedDot {
   static Ints finish(Sum sum, int32_t /*bias*/) { return sum; }
 
   /// In assembly because GCC copies accumulators around the intrinsic, and copies take the pipes that multiply.
-  template <size_t Quad, bool First>
+  template <size_t Quad, size_t Step>
   static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
     const int8x16_t quads = vld1q_s8(activations + Quad / 4 * 16);
     asm("sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(sum) : "w"(codes), "w"(quads), "n"(Quad % 4));

@@ -28,7 +28,7 @@ struct VnniDot {
     return sum;
   }
 
-  template <size_t Quad, bool First>
+  template <size_t Quad, size_t Step>
   static Sum add(Sum sum, Bytes codes, const int8_t* activations) {
     return multiply_add(sum, codes, quad<Quad>(activations));
   }
